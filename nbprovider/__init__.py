@@ -1,0 +1,1 @@
+"""Use a language model from a notebook."""

@@ -1,0 +1,1 @@
+"""The ledger, prices, the budget and prompt-cache analysis."""

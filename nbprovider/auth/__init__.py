@@ -1,0 +1,1 @@
+"""Keys, OAuth and AWS credentials."""

@@ -1,0 +1,1 @@
+"""Conversations, references, tools, typed results and bulk runs."""

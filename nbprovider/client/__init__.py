@@ -1,0 +1,1 @@
+"""One model turn: the attempt, retries and fallback, discovery, replay, the embedded server."""

@@ -1,0 +1,72 @@
+"""What a stream yields. A stream that succeeds ends with `Done`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nbprovider.messages import ToolCall, ToolResult
+from nbprovider.reply import Reply
+
+
+@dataclass(slots=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ReasoningDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ToolCallStarted:
+    """The model began to write a call. Its arguments are not exposed until they are whole."""
+
+    id: str
+    name: str
+
+
+@dataclass(slots=True)
+class ToolRunning:
+    call: ToolCall
+
+
+@dataclass(slots=True)
+class ToolFinished:
+    call: ToolCall
+    result: ToolResult
+
+
+@dataclass(slots=True)
+class Waiting:
+    """A pause before the same model is tried again."""
+
+    model: str
+    reason: str
+    seconds: float
+
+
+@dataclass(slots=True)
+class Progress:
+    """Slow preparation, such as a download. `total` is in bytes, or 0 if there is nothing to count."""
+
+    label: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(slots=True)
+class Notice:
+    """Something the user should see and keep: a fallback hop, a cut, a second attempt."""
+
+    text: str
+
+
+@dataclass(slots=True)
+class Done:
+    reply: Reply
+
+
+Event = (
+    TextDelta | ReasoningDelta | ToolCallStarted | ToolRunning | ToolFinished | Waiting | Progress | Notice | Done
+)
+Emit = Callable[[Event], None]

@@ -1,0 +1,110 @@
+"""What a conversation is made of, whatever the provider."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+
+
+class Span(NamedTuple):
+    """The characters `start:end` of a text came from `source`, such as `@sales`."""
+
+    start: int
+    end: int
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    spans: tuple[Span, ...] = field(default=(), repr=False, compare=False)
+    # What the wire that produced this part needs back. Never shown, and never sent elsewhere.
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A PNG, JPEG, GIF or WebP image, or a PDF."""
+
+    data: bytes = field(repr=False)
+    media_type: str
+    name: str
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    # None when the model's arguments were complete but no JSON object; `malformed` then holds them.
+    arguments: Json | None
+    malformed: str = field(default="", repr=False)
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    is_error: bool = False
+
+
+Part = Text | Attachment | Reasoning | ToolCall | ToolResult
+
+
+class Origin(NamedTuple):
+    """Who wrote an assistant message, which decides where its opaque payloads may go."""
+
+    provider: str
+    wire: str
+    model: str
+    # A digest of the system prompt, tools and messages before it. Blank if nothing depends on them.
+    prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Tool results travel in a user message."""
+
+    role: Literal["user", "assistant"]
+    parts: tuple[Part, ...]
+    origin: Origin | None = None
+
+    @classmethod
+    def user(cls, *content: str | Part) -> "Message":
+        return cls("user", tuple(Text(part) if isinstance(part, str) else part for part in content))
+
+    @classmethod
+    def assistant(cls, *content: str | Part) -> "Message":
+        return cls("assistant", tuple(Text(part) if isinstance(part, str) else part for part in content))
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        """Those of tool results too."""
+        found: list[Attachment] = []
+        for part in self.parts:
+            if isinstance(part, Attachment):
+                found.append(part)
+            elif isinstance(part, ToolResult):
+                found += part.attachments
+        return found

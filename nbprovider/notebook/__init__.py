@@ -1,0 +1,1 @@
+"""Magics, rendering and panels: the only layer that imports IPython or ipywidgets."""

@@ -1,0 +1,76 @@
+"""What a model answered, and what that took."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nbprovider.messages import Message, Reasoning, ToolCall
+
+Stop = Literal["end", "tool_calls", "length", "refusal"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Input includes cache reads and writes, and output includes reasoning, on every wire."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    # The share of the cache writes that has the long lifetime, which costs more.
+    long_cache_creation_input_tokens: int = field(default=0, repr=False)
+    # False when the provider sent no cache counts, so that their zeros mean "not reported".
+    cache_reported: bool = field(default=False, repr=False, compare=False)
+
+    @property
+    def uncached_input_tokens(self) -> int:
+        return max(0, self.input_tokens - self.cached_input_tokens - self.cache_creation_input_tokens)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.cache_creation_input_tokens + other.cache_creation_input_tokens,
+            self.long_cache_creation_input_tokens + other.long_cache_creation_input_tokens,
+            self.cache_reported or other.cache_reported,
+        )
+
+
+@dataclass(slots=True, repr=False)
+class Reply:
+    """From a `Chat`, `usage`, `cost` and `seconds` cover every call that the answer took."""
+
+    message: Message
+    stop: Stop
+    # The `provider/model` that answered.
+    model: str
+    usage: Usage | None = None
+    # US dollars, or None if unknown.
+    cost: float | None = None
+    value: Any = None
+    # The service tier that the provider says it served, such as `priority`, `fast` or `default`.
+    tier: str | None = None
+    first_token_seconds: float | None = None
+    seconds: float = 0.0
+    replayed: bool = False
+    # What the user should know about how this answer came about: a fallback, a repair, a hint.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        parts = self.message.parts
+        return "\n\n".join([part.text for part in parts if isinstance(part, Reasoning) and part.text])
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.message.tool_calls
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Reply({self.text!r}, stop={self.stop!r}, model={self.model!r}, cost={self.cost!r})"

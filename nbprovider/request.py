@@ -1,0 +1,44 @@
+"""One model turn as the user asked for it, before any provider is chosen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, get_args
+
+from nbprovider.messages import Json, Message, Text
+
+CachePolicy = Literal["auto", "long", "system", "off"]
+CACHE_POLICIES: tuple[CachePolicy, ...] = get_args(CachePolicy)
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "adaptive")
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+
+
+class OutputSchema(NamedTuple):
+    """The JSON Schema of a typed answer. Its root is an object."""
+
+    name: str
+    schema: Json
+
+
+@dataclass(slots=True)
+class Request:
+    """None means that the user did not say: the provider's block decides, else nothing is sent."""
+
+    messages: tuple[Message, ...]
+    system: Text | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    schema: OutputSchema | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    effort: str | None = None
+    fast: bool | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    cache: CachePolicy | None = None
+    # The conversation's name, or None for a call that no later turn will follow.
+    chat: str | None = None
+    # Why the call is made: answer, repair, row, smoke or probe.
+    purpose: str = "answer"

@@ -1,0 +1,1 @@
+"""The loop thread, its bridge to callers, and HTTP."""

@@ -1,0 +1,150 @@
+"""HTTP exchanges, to be awaited on the background loop.
+
+Redirects are never followed, so credentials reach only the host that they were meant for. Network
+faults leave here as our own errors, with no link to the originals, which hold the request's headers.
+"""
+
+import asyncio
+import contextlib
+import functools
+import json
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, cast
+
+import httpx
+
+from nbprovider.errors import BrokenStream, ConfigError, ProviderError, Unreachable, UnreadableResponse
+from nbprovider.runtime.connections import Address, new_transport, pool
+from nbprovider.version import __version__
+
+CONNECT_SECONDS = 10.0
+MAX_BODY_BYTES = 64 * 2**20
+_DRAIN_SECONDS = 0.25
+_HEADERS = {"user-agent": f"nbprovider/{__version__}", "accept-encoding": "identity"}
+_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+_FAULTS = (httpx.HTTPError, ssl.SSLError)
+
+
+@dataclass(slots=True)
+class HttpRequest:
+    """Header names are in lower case."""
+
+    method: str
+    url: str
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    body: bytes = field(default=b"", repr=False)
+
+
+class HttpResponse(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def json(self) -> Any:
+        """The parsed body, or None if it is not JSON."""
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
+
+    def __repr__(self) -> str:
+        return f"HttpResponse({self.status})"
+
+
+class Exchange:
+    """`async with Exchange(...) as exchange` sends the request and waits for the response's head.
+
+    `peer` names the other side in errors. `timeout` is the longest silence, not a total.
+    """
+
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+    def __init__(self, request: HttpRequest, peer: str, timeout: float) -> None:
+        self._request, self._peer, self._timeout = request, peer, timeout
+
+    async def __aenter__(self) -> "Exchange":
+        url, self._address = _parse(self._request.url)
+        limits = {"connect": min(CONNECT_SECONDS, self._timeout), "read": self._timeout, "write": self._timeout}
+        request = httpx.Request(
+            self._request.method,
+            url,
+            headers=_HEADERS | self._request.headers,
+            content=self._request.body or None,
+            extensions={"timeout": limits},
+        )
+        idle = pool.take_idle(self._address)
+        while True:
+            self._transport = idle or new_transport(self._address)
+            try:
+                self._response = response = await self._transport.handle_async_request(request)
+                break
+            except _FAULTS as fault:
+                # A server may close a kept-alive connection just as it is reused.
+                error = None if idle and isinstance(fault, _DROPPED) else self._explain(fault)
+            if error:
+                raise error
+            idle = None
+        self.status, self.headers = response.status_code, response.headers
+        encoded = "content-encoding" in response.headers
+        self.chunks = response.aiter_bytes() if encoded else aiter(cast(httpx.AsyncByteStream, response.stream))
+        return self
+
+    async def __aexit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
+        await self._response.aclose()
+        if fault is None:
+            pool.give_back(self._address, self._transport)
+            return
+        await self._transport.aclose()
+        if isinstance(fault, _FAULTS):
+            raise self._explain(fault) from None
+
+    async def read(self) -> bytes:
+        body = bytearray()
+        async for chunk in self.chunks:
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise UnreadableResponse(self._peer, None, f"the response is over {MAX_BODY_BYTES >> 20} MiB")
+        return bytes(body)
+
+    async def drain(self) -> None:
+        """Skip what follows a stream's terminal event, so that the connection can be reused."""
+        with contextlib.suppress(TimeoutError, *_FAULTS):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                async for _ in self.chunks:
+                    pass
+
+    def _explain(self, fault: Exception) -> ProviderError:
+        scheme, host, port = self._address
+        where = f"{scheme}://{host}" + (f":{port}" if port else "")
+        if isinstance(fault, _DROPPED):
+            return BrokenStream(self._peer, None, "the connection was lost", "Run it again.")
+        if isinstance(fault, httpx.ReadTimeout | httpx.WriteTimeout):
+            remedy = "Run it again, or raise `timeout` in the provider's block of config.toml."
+            return Unreachable(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)
+        if "CERTIFICATE_VERIFY_FAILED" in str(fault):
+            remedy = "Add its authority to the system's trust store, or name the file in SSL_CERT_FILE."
+            return Unreachable(self._peer, None, f"the certificate of {where} is not trusted", remedy)
+        detail = str(fault) if isinstance(fault, httpx.ConnectError | httpx.ProxyError) else ""
+        remedy = "Check that the server is running, and check its address, your network and any proxy."
+        return Unreachable(self._peer, None, f"cannot reach {where} ({detail or type(fault).__name__})", remedy)
+
+
+async def fetch(request: HttpRequest, peer: str, timeout: float = 30.0) -> HttpResponse:
+    """A whole response, whatever its status. Here `timeout` is a total."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout), Exchange(request, peer, timeout) as exchange:
+            return HttpResponse(exchange.status, exchange.headers, await exchange.read())
+    raise Unreachable(peer, None, f"no answer within {timeout:g} s", "Check the address and your network.")
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str) -> tuple[httpx.URL, Address]:
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL as error:
+        raise ConfigError(f"The address is not a valid URL: {error}", "Check `base_url`.") from None
+    return url, (url.scheme, url.host, url.port)

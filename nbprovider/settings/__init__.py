@@ -1,0 +1,1 @@
+"""The catalog, config.toml, secrets and model ids."""

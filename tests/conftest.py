@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+# Variables that would let a test reach the developer's accounts or proxies.
+FOREIGN_PREFIXES = ("AWS_", "ANTHROPIC_", "OPENAI_", "OLLAMA_", "OPENCODE_", "AZURE_", "NBPROVIDER_LIVE")
+FOREIGN_SUFFIXES = ("_API_KEY", "_API_TOKEN")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty NBPROVIDER_HOME, with no keyring, no keys and no AWS settings."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(FOREIGN_PREFIXES) or name.endswith(FOREIGN_SUFFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("NBPROVIDER_HOME", str(folder))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(folder / "aws-config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(folder / "aws-credentials"))
+    for name in ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(folder / name.lower()))
+    return folder
