@@ -1,0 +1,89 @@
+"""What a command has to say, as data, and its plain-text form."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from nbprovider.redaction import mask
+
+Tone = Literal["good", "bad", "warn", "quiet"]
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    """A short status in a table cell."""
+
+    text: str
+    tone: Tone = "quiet"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell = str | Chip
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """With blank column names, or none, there is no heading row."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    text: str
+    language: str = ""
+
+
+# A string is a paragraph, in which `backticks` mark code.
+Block = str | Table | Code
+
+
+def encodable(text: str) -> str:
+    """Joins surrogate pairs and replaces lone halves, which UTF-8 cannot carry."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def printable(text: str) -> str:
+    """Without the characters that a terminal would obey."""
+    return _CONTROL_CHARACTER.sub("", encodable(text))
+
+
+def report_text(*blocks: Block) -> str:
+    return mask(printable("\n\n".join(filter(None, map(_block_text, blocks)))))
+
+
+def _block_text(block: Block) -> str:
+    if isinstance(block, Table):
+        return _table_text(block)
+    return block.text.rstrip("\n") if isinstance(block, Code) else block
+
+
+def _table_text(table: Table) -> str:
+    heading = [table.columns] if any(table.columns) else []
+    rows = [[mask(printable(" ".join(str(cell).split()))) for cell in row] for row in (*heading, *table.rows)]
+    widths = [0] * max(map(len, rows), default=0)
+    for row in rows:
+        for index, cell in enumerate(row):
+            widths[index] = max(widths[index], _width(cell))
+    if heading:
+        rows.insert(1, ["-" * width if name else "" for name, width in zip(rows[0], widths, strict=False)])
+    lines = [
+        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False))
+        for row in rows
+    ]
+    return "\n".join(line.rstrip() for line in ([table.title, *lines] if table.title else lines))
+
+
+def _width(text: str) -> int:
+    """East Asian characters and emoji take two columns."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
