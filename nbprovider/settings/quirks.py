@@ -1,0 +1,53 @@
+"""What a provider or model accepts, named for the behaviour and never for a vendor.
+
+Quirks merge in one order: these defaults, the provider's row, the model rules, the user's block.
+"""
+
+from typing import Literal, NamedTuple
+
+
+class Quirks(NamedTuple):
+    # Request fields
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    takes_max_tokens: bool = True
+    max_output: int | None = None
+    temperature: Literal["always", "without_reasoning", "never"] = "always"
+    usage_opt_in: bool = True
+    sends_store: bool = False
+    system_as_instructions: bool = False
+    stream_only: bool = False
+    session_header: str | None = None
+    messages_version: str = "2023-06-01"
+    fast_field: Literal["service_tier", "speed"] | None = None
+
+    # Input and output
+    images: bool = True
+    documents: bool = True
+    schema_mode: Literal["json_schema", "json_object", "prompt"] = "json_schema"
+    strict_chat_tools: bool = False
+    chat_tools_while_reasoning: bool = True
+    tool_id_length: int | None = None
+    tool_result_status: bool = True
+    filler_replies: bool = False
+
+    # Reasoning. `efforts` is None where we do not know the levels, and the service decides.
+    efforts: tuple[str, ...] | None = None
+    effort_field: Literal["reasoning_effort", "reasoning", "thinking", "enabled", "output"] = "reasoning_effort"
+    reasons_by_default: bool = False
+    reasoning_summary: bool = True
+    replays_reasoning_content: bool = False
+    call_signature_stand_in: str | None = None
+    thinking: Literal["adaptive", "budget"] | None = None
+    thinking_off: Literal["disabled", "between_tools"] | None = None
+
+    # Prompt caching
+    prompt_cache_key: bool = True
+    cache_breakpoints: bool = False
+    chat_cache_markers: bool = False
+    cache_points: Literal["none", "system", "messages", "tools"] = "none"
+    long_cache_points: bool = False
+    cache_diagnostics: bool = False
+    cache_minimum: int | None = None
+
+    # Routing: only spent credit may send the prompt on to the fallback chain.
+    leaves_only_on_quota: bool = False
