@@ -1,0 +1,77 @@
+"""A prompt's body with its `@name` references, scanned once and filled any number of times."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from nbprovider.messages import Attachment, Span, Text
+
+if TYPE_CHECKING:
+    from nbprovider.chat.references.described import Described
+    from nbprovider.chat.references.scanner import Reference
+
+
+class Prompt(NamedTuple):
+    text: Text
+    attachments: tuple[Attachment, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Template:
+    """`names` holds each referenced name once, in order; `braced` those written as `@{...}`."""
+
+    def __init__(self, body: str) -> None:
+        self.body = body
+        self._references: Sequence[Reference] = ()
+        if "@" in body:
+            from nbprovider.chat.references.scanner import scan
+
+            self._references = scan(body)
+        self.names = tuple(dict.fromkeys(found.name for found in self._references))
+        self.braced = tuple(dict.fromkeys(found.name for found in self._references if found.braced))
+        self._followed_by_code = {
+            found.name for found in self._references if not found.braced and _is_code(body, found.end)
+        }
+
+    def fill(self, values: Mapping[str, object]) -> Prompt:
+        """Unknown names stay as typed, and what is inserted is never scanned."""
+        known = {name: _describer()(values[name], name) for name in self.names if name in values}
+        if not known:
+            return Prompt(Text(self.body))
+        attachments: dict[Attachment, None] = {}
+        notes = []
+        for name, described in known.items():
+            for attachment in described.attachments:
+                attachments[attachment] = None
+            if note := described.note:
+                notes.append(f"@{note}" if note.startswith(name) else note)
+            if name in self._followed_by_code:
+                notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")
+        return Prompt(self._text(known), tuple(attachments), tuple(notes))
+
+    def _text(self, known: Mapping[str, "Described"]) -> Text:
+        pieces: list[str] = []
+        spans = []
+        position = length = 0
+        for start, end, name, _ in self._references:
+            if described := known.get(name):
+                pieces += self.body[position:start], described.text
+                inserted_at = length + start - position
+                position, length = end, inserted_at + len(described.text)
+                spans.append(Span(inserted_at, length, f"@{name}"))
+        pieces.append(self.body[position:])
+        return Text("".join(pieces), tuple(spans))
+
+
+def _is_code(body: str, position: int) -> bool:
+    """Whether an attribute, subscript or call starts here, as in `@df.shape`."""
+    following = body[position : position + 2]
+    return following.startswith(("[", "(")) or (following.startswith(".") and following[1:].isidentifier())
+
+
+@cache
+def _describer() -> Callable[[object, str], "Described"]:
+    # Loaded by the first known reference. An import statement in `fill` would be paid for on every row.
+    from nbprovider.chat.references.values import describe
+
+    return describe
