@@ -1,0 +1,24 @@
+"""JSON Schema as providers want it. Importing this imports pydantic."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from nbprovider.messages import Json
+
+
+class PlainSchema(GenerateJsonSchema):
+    """No titles, which cost tokens and say nothing, and no room for keys that would be ignored."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate_inner(self, schema: Any) -> Json:
+        generated = super().generate_inner(schema)
+        for part in (generated, self.definitions.get(self.json_to_defs_refs.get(generated.get("$ref")), {})):  # type: ignore[arg-type]
+            part.pop("title", None)
+            if "properties" in part:
+                part.setdefault("additionalProperties", False)
+        return generated
