@@ -8,6 +8,7 @@ NbProviderError
 ├── ProviderError
 │   ├── AuthenticationFailed     stop
 │   ├── QuotaExhausted           fall back
+│   │   └── UsageLimitReached
 │   ├── RateLimited              retry, then fall back
 │   ├── Unavailable              retry, then fall back
 │   │   ├── BrokenStream
@@ -96,6 +97,10 @@ class AuthenticationFailed(ProviderError):
 
 class QuotaExhausted(ProviderError):
     """Credit or an allowance is spent, so waiting a little will not help."""
+
+
+class UsageLimitReached(QuotaExhausted):
+    """A subscription's allowance is spent until its window resets."""
 
 
 class RateLimited(ProviderError):

@@ -67,6 +67,14 @@ class Done:
 
 
 Event = (
-    TextDelta | ReasoningDelta | ToolCallStarted | ToolRunning | ToolFinished | Waiting | Progress | Notice | Done
+    TextDelta
+    | ReasoningDelta
+    | ToolCallStarted
+    | ToolRunning
+    | ToolFinished
+    | Waiting
+    | Progress
+    | Notice
+    | Done
 )
 Emit = Callable[[Event], None]

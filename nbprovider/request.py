@@ -42,3 +42,5 @@ class Request:
     chat: str | None = None
     # Why the call is made: answer, repair, row, smoke or probe.
     purpose: str = "answer"
+    # An earlier response's id, for providers that can say why its cache entry was not read.
+    compare_with: str | None = None

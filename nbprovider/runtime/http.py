@@ -68,7 +68,11 @@ class Exchange:
 
     async def __aenter__(self) -> "Exchange":
         url, self._address = _parse(self._request.url)
-        limits = {"connect": min(CONNECT_SECONDS, self._timeout), "read": self._timeout, "write": self._timeout}
+        limits = {
+            "connect": min(CONNECT_SECONDS, self._timeout),
+            "read": self._timeout,
+            "write": self._timeout,
+        }
         request = httpx.Request(
             self._request.method,
             url,
@@ -90,7 +94,9 @@ class Exchange:
             idle = None
         self.status, self.headers = response.status_code, response.headers
         encoded = "content-encoding" in response.headers
-        self.chunks = response.aiter_bytes() if encoded else aiter(cast(httpx.AsyncByteStream, response.stream))
+        self.chunks = (
+            response.aiter_bytes() if encoded else aiter(cast(httpx.AsyncByteStream, response.stream))
+        )
         return self
 
     async def __aexit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
@@ -130,7 +136,9 @@ class Exchange:
             return Unreachable(self._peer, None, f"the certificate of {where} is not trusted", remedy)
         detail = str(fault) if isinstance(fault, httpx.ConnectError | httpx.ProxyError) else ""
         remedy = "Check that the server is running, and check its address, your network and any proxy."
-        return Unreachable(self._peer, None, f"cannot reach {where} ({detail or type(fault).__name__})", remedy)
+        return Unreachable(
+            self._peer, None, f"cannot reach {where} ({detail or type(fault).__name__})", remedy
+        )
 
 
 async def fetch(request: HttpRequest, peer: str, timeout: float = 30.0) -> HttpResponse:

@@ -47,7 +47,11 @@ class Profile(NamedTuple):
     quirks: Mapping[str, Any] = {}
 
 
-_OPENAI_STYLE = {"max_tokens_field": "max_completion_tokens", "strict_chat_tools": True, "cache_minimum": 1024}
+_OPENAI_STYLE = {
+    "max_tokens_field": "max_completion_tokens",
+    "strict_chat_tools": True,
+    "cache_minimum": 1024,
+}
 _NO_CACHE_KEY = {"prompt_cache_key": False}
 
 _ROWS = (
@@ -106,7 +110,7 @@ _ROWS = (
         key_env=("AWS_BEARER_TOKEN_BEDROCK",),
         discovery="aws",
         prices="aws",
-        quirks={"effort_field": "output", "schema_mode": "prompt"},
+        quirks={"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
     ),
     Profile(
         "openrouter",

@@ -54,7 +54,9 @@ def one_of(choices: Collection[str], *, optional: bool = True) -> Check:
         if cleaned in choices or (optional and not cleaned):
             return cleaned or None
         match = nearest(cleaned, choices)
-        raise ValueError(f"must be one of {', '.join(choices)}" + (f" (did you mean {match}?)" if match else ""))
+        raise ValueError(
+            f"must be one of {', '.join(choices)}" + (f" (did you mean {match}?)" if match else "")
+        )
 
     return check
 

@@ -66,7 +66,9 @@ def parse_config(text: str, path: Path) -> Config:
     tables = document.pop("provider", [])
     legacy = document.pop(LEGACY_TABLE, {})
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (*tables, legacy)):
-        raise ConfigError(f"{path}: a provider's header is wrong.", "Write `[[provider]]`, with double brackets.")
+        raise ConfigError(
+            f"{path}: a provider's header is wrong.", "Write `[[provider]]`, with double brackets."
+        )
     if legacy and all(table.get("name") != LEGACY_TABLE for table in tables):
         tables.append({"name": LEGACY_TABLE, "type": LEGACY_TABLE} | legacy)
 
@@ -120,8 +122,12 @@ def _provider(table: dict[str, Any], where: str) -> Provider:
     if values.setdefault("type", values["name"]) not in PROFILES:
         raise ConfigError(f"{where}: `type` is missing.", f'Add type = "{CUSTOM}", or a built-in id.')
     profile = PROFILES[values["type"]]
-    if owner := next((p for p in PROFILES.values() if values["name"] in p.reserved and p is not profile), None):
-        raise ConfigError(f"{where}: that name is reserved for {owner.label}.", "Give the block another name.")
+    if owner := next(
+        (p for p in PROFILES.values() if values["name"] in p.reserved and p is not profile), None
+    ):
+        raise ConfigError(
+            f"{where}: that name is reserved for {owner.label}.", "Give the block another name."
+        )
     if profile.auth == "aws" and (region := _REGION.fullmatch(values.get("base_url", ""))):
         values |= {"base_url": "", "aws_region": values.get("aws_region") or region[1]}
     for key in ("base_url", "login_url"):

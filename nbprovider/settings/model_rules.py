@@ -33,13 +33,17 @@ _ALWAYS_THINKING = {"efforts": ("adaptive", *_DEEP), "thinking_off": None, "reas
 _CLAUDE = (
     Rule("claude", {"efforts": (), "schema_mode": "prompt"}, since=(1, 0), on=_NATIVE_CLAUDE),
     Rule("claude", {"cache_minimum": 1024}, before=(5, 1)),
-    Rule("claude", {"chat_cache_markers": True}, on=("openrouter",)),
+    Rule("claude", {"chat_cache_markers": True, "binds_reasoning": True}, on=("openrouter",)),
+    # A gateway's alias or a profile's ARN may hide a Claude model.
+    Rule("", {"binds_reasoning": True}, on=_NATIVE_CLAUDE),
     Rule("claude", {"max_output": 4096}, (3, 0), (3, 5)),
     Rule("claude", {"max_output": 8192}, (3, 5), (3, 7)),
     Rule("claude", {"max_output": 64_000}, since=(3, 7)),
     Rule("claude-opus", {"max_output": 32_000}, (4, 0), (4, 5)),
     Rule("claude", {"max_output": 128_000}, since=(4, 6)),
-    Rule("claude", {"thinking": "budget", "efforts": ("none", "adaptive", *_LEVELS)}, (3, 7), on=_NATIVE_CLAUDE),
+    Rule(
+        "claude", {"thinking": "budget", "efforts": ("none", "adaptive", *_LEVELS)}, (3, 7), on=_NATIVE_CLAUDE
+    ),
     Rule("claude", {"schema_mode": "json_schema", "long_cache_points": True}, since=(4, 5)),
     Rule(
         "claude",
@@ -47,7 +51,9 @@ _CLAUDE = (
         since=(4, 6),
         on=_NATIVE_CLAUDE,
     ),
-    Rule("claude", {"efforts": ("none", "adaptive", *_DEEP), "temperature": "never"}, (4, 7), on=_NATIVE_CLAUDE),
+    Rule(
+        "claude", {"efforts": ("none", "adaptive", *_DEEP), "temperature": "never"}, (4, 7), on=_NATIVE_CLAUDE
+    ),
     Rule("claude", {"reasons_by_default": True, "thinking_off": "disabled"}, (5, 0), on=_NATIVE_CLAUDE),
     Rule("claude-sonnet", {"thinking_off": "between_tools"}, (5, 5), (5, 6), _NATIVE_CLAUDE),
     Rule("claude-sonnet", _ALWAYS_THINKING, since=(5, 6), on=_NATIVE_CLAUDE),

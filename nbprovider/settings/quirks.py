@@ -27,15 +27,19 @@ class Quirks(NamedTuple):
     strict_chat_tools: bool = False
     chat_tools_while_reasoning: bool = True
     tool_id_length: int | None = None
+    tool_history_needs_tools: bool = False
     tool_result_status: bool = True
     filler_replies: bool = False
 
     # Reasoning. `efforts` is None where we do not know the levels, and the service decides.
     efforts: tuple[str, ...] | None = None
-    effort_field: Literal["reasoning_effort", "reasoning", "thinking", "enabled", "output"] = "reasoning_effort"
+    effort_field: Literal["reasoning_effort", "reasoning", "thinking", "enabled", "output"] = (
+        "reasoning_effort"
+    )
     reasons_by_default: bool = False
     reasoning_summary: bool = True
     replays_reasoning_content: bool = False
+    binds_reasoning: bool = False
     call_signature_stand_in: str | None = None
     thinking: Literal["adaptive", "budget"] | None = None
     thinking_off: Literal["disabled", "between_tools"] | None = None

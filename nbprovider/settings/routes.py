@@ -65,7 +65,9 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
     if slash:
         match = nearest(prefix, names)
         guess = f"Did you mean `{match}/{model}`?" if match else "`%llm status` lists the providers."
-        raise ConfigError(f"Unknown provider `{prefix}`.", f"{guess} On OpenRouter it is `openrouter/{model_id}`.")
+        raise ConfigError(
+            f"Unknown provider `{prefix}`.", f"{guess} On OpenRouter it is `openrouter/{model_id}`."
+        )
     if match := mistyped(model_id, (*names, *config.aliases)):
         raise ConfigError(
             f"`{model_id}` is not a provider or an alias.",

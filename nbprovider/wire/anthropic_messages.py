@@ -1,0 +1,172 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from nbprovider.events import Emit
+from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.reply import Stop, Usage
+from nbprovider.request import Request
+from nbprovider.settings.routes import Route
+from nbprovider.wire import decoding, encoding
+from nbprovider.wire.decoding import count
+from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.schemas import closed
+from nbprovider.wire.thinking import output_limit, thinking_fields
+
+# Later versions refuse sampling fields, even on the models that take them.
+_SAMPLING_VERSION = "2023-06-01"
+_SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
+_FAST_MODE_BETA = "fast-mode-2026-02-01"
+
+
+def encode(request: Request, route: Route, stream: bool) -> Encoded:
+    quirks = route.quirks
+    limit = output_limit(route, request.max_tokens)
+    messages = [
+        {"role": message.role, "content": [block for part in message.parts if (block := _block(part))]}
+        for message in request.messages
+    ]
+    body: Json = {"model": route.model, "max_tokens": limit, "messages": messages, "stream": stream}
+    marker = {} if request.cache == "off" else encoding.cache_control(request)
+    if request.tools:
+        body["tools"] = [
+            encoding.described(tool) | {"input_schema": tool.parameters} for tool in request.tools
+        ]
+        body["tools"][-1] |= marker
+    if request.system:
+        body["system"] = [{"type": "text", "text": request.system.text, **marker}]
+    if request.cache != "system":
+        body |= marker
+    if quirks.cache_diagnostics and request.chat and marker:
+        body["diagnostics"] = {"previous_message_id": request.compare_with}
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    body |= thinking_fields(route, request.effort, limit)
+    if request.schema and quirks.schema_mode == "json_schema" and (schema := closed(request.schema.schema)):
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
+
+    samples = _SAMPLING_FIELDS & {*body, *request.params}
+    headers = {"anthropic-version": _SAMPLING_VERSION if samples else quirks.messages_version}
+    if request.fast:
+        body["speed"] = "fast"
+        headers["anthropic-beta"] = _FAST_MODE_BETA
+    return Encoded(f"{route.base_url.removesuffix('/v1')}/v1/messages", body, headers)
+
+
+def _block(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Attachment):
+        source = {"type": "base64", "media_type": part.media_type, "data": encoding.base64_text(part)}
+        return {"type": "image" if part.is_image else "document", "source": source}
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+    if isinstance(part, ToolResult):
+        content = [
+            _block(item) for item in (Text(encoding.result_text(part, flagged=True)), *part.attachments)
+        ]
+        return {
+            "type": "tool_result",
+            "tool_use_id": part.call_id,
+            "content": content,
+            "is_error": part.is_error,
+        }
+    kept = encoding.opaque(part)
+    if "data" in kept:
+        return {"type": "redacted_thinking", "data": kept["data"]}
+    return {"type": "thinking", "thinking": part.text, "signature": kept["signature"]} if kept else None
+
+
+class Decoder(decoding.Decoder):
+    stops: ClassVar[Mapping[str, Stop]] = {
+        "max_tokens": "length",
+        "model_context_window_exceeded": "length",
+        "refusal": "refusal",
+    }
+
+    def __init__(self, route: Route, emit: Emit) -> None:
+        super().__init__(route, emit)
+        self._counts: Json = {}
+
+    def on_event(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            delta = event["delta"]
+            if (text := delta.get("text")) is not None:
+                self.add_text(event["index"], text)
+            else:
+                self._read_delta(event["index"], delta)
+        elif kind == "content_block_start":
+            self._start_block(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self._read_message(event["message"])
+        elif kind == "message_delta":
+            self._read_usage(event.get("usage"))
+            self._read_stop(event["delta"].get("stop_reason"))
+        elif kind == "message_stop":
+            self.complete = self.ended = True
+        elif kind == "error":
+            raise self.failure(event)
+
+    def on_whole(self, body: Json) -> None:
+        if "content" not in body:
+            raise self.empty()
+        self._read_message(body)
+        self._read_stop(body.get("stop_reason"))
+        self.complete = True
+
+    def _read_message(self, message: Json) -> None:
+        self.response_id = decoding.label(message.get("id"))
+        reason = (message.get("diagnostics") or {}).get("cache_miss_reason") or {}
+        self.cache_miss_reason = decoding.label(reason.get("type"))
+        self._read_usage(message.get("usage"))
+        for index, block in enumerate(message.get("content") or ()):
+            self._start_block(index, block)
+
+    def _start_block(self, index: Any, block: Json) -> None:
+        kind = block.get("type")
+        if kind == "text":
+            self.add_text(index, block.get("text"))
+        elif kind == "thinking":
+            self._read_delta(index, block)
+        elif kind == "redacted_thinking":
+            self.open(index, Reasoning).opaque["data"] = block["data"]
+        elif kind == "tool_use":
+            call = self.open_call(index, block.get("id"), block.get("name"))
+            if block.get("input"):
+                call.pieces.append(encoding.dump(block["input"]))
+
+    def _read_delta(self, index: Any, delta: Json) -> None:
+        self.add_reasoning(index, delta.get("thinking"))
+        if signature := delta.get("signature"):
+            kept = self.open(index, Reasoning).opaque
+            kept["signature"] = kept.get("signature", "") + signature
+        # Tools that the provider runs itself stream their input too, but have no block here.
+        if "partial_json" in delta and (block := self.blocks.get(index)):
+            block.pieces.append(delta["partial_json"])
+
+    def _read_stop(self, reason: Any) -> None:
+        if reason == "schema_enforcement_failed":
+            raise self.failure({"error": "the model's output broke the schema, and was thrown away"})
+        self.stop = self.stops.get(reason, self.stop)
+
+    def _read_usage(self, usage: Json | None) -> None:
+        """Counts are cumulative, and `input_tokens` leaves out the cache."""
+        if not usage:
+            return
+        counts = self._counts
+        counts |= {name: value for name, value in usage.items() if value is not None}
+        read, written = (
+            count(counts.get("cache_read_input_tokens")),
+            count(counts.get("cache_creation_input_tokens")),
+        )
+        self.usage = Usage(
+            count(counts.get("input_tokens")) + read + written,
+            count(counts.get("output_tokens")),
+            read,
+            written,
+            count(counts.get("cache_creation", {}).get("ephemeral_1h_input_tokens")),
+            cache_reported="cache_read_input_tokens" in counts,
+        )
+        self.tier = decoding.label(counts.get("speed"))

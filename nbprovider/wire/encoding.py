@@ -1,0 +1,72 @@
+"""What every wire's encoder shares."""
+
+import base64
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+from nbprovider.messages import Attachment, Json, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.request import Request, ToolSpec
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+class Encoded(NamedTuple):
+    url: str
+    body: Json
+    headers: dict[str, str]
+
+
+def dump(value: Any) -> str:
+    return _ENCODER.encode(value)
+
+
+def to_bytes(value: Any) -> bytes:
+    return dump(value).encode(errors="replace")
+
+
+def base64_text(attachment: Attachment) -> str:
+    return base64.b64encode(attachment.data).decode()
+
+
+def data_url(attachment: Attachment) -> str:
+    return f"data:{attachment.media_type};base64,{base64_text(attachment)}"
+
+
+def pdf_name(attachment: Attachment) -> str:
+    return attachment.name if attachment.name.lower().endswith(".pdf") else f"{attachment.name}.pdf"
+
+
+def described(tool: ToolSpec) -> Json:
+    """The name, and the description unless it is blank, which some services refuse."""
+    return {"name": tool.name, "description": tool.description} if tool.description else {"name": tool.name}
+
+
+def result_text(result: ToolResult, *, flagged: bool = False) -> str:
+    """Never blank. Unless the wire has a flag for errors, the text says so."""
+    text = result.text if result.text.strip() else "(no output)"
+    return f"Error: {text}" if result.is_error and not flagged else text
+
+
+def opaque(part: Text | Reasoning | ToolCall) -> Json:
+    return dict(part.opaque or ())
+
+
+def cache_key(request: Request) -> str:
+    """The same for a chat in every kernel, and short enough for every provider."""
+    name = f"{request.chat or ''}\n{'repair' if request.purpose == 'repair' else ''}"
+    return "nbprovider-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
+
+
+def cache_control(request: Request) -> Json:
+    """Claude's cache marker."""
+    return {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if request.cache == "long" else {})}}
+
+
+def merged(body: Json, extra: Any) -> Json:
+    """`--param` values laid over a body; a table adds to a table of the same name."""
+    result = dict(body)
+    for key, value in extra.items():
+        both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_tables else value
+    return result

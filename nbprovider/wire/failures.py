@@ -1,0 +1,159 @@
+"""A provider's failure, classified once, while its status and body are at hand."""
+
+import html
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from nbprovider import errors
+from nbprovider.redaction import MASK, mask
+from nbprovider.settings.provider import Provider
+
+_MAX_SCANNED = 65_536
+
+_BAD_KEY = re.compile(
+    "incorrect api key|pass a valid api key|api key not valid|invalid_api_key|api_key_invalid"
+)
+_USAGE_LIMIT = re.compile("gousagelimiterror|go_usage_limit|usage_limit_reached|usage_not_included")
+_NO_CREDIT = re.compile(
+    "insufficient_quota|billing_hard_limit_reached|billing_not_active|billing_error|credit_balance_exhausted"
+    "|organization_usage_limit_exceeded|spend_limit_(exceeded|reached)|credit balance is too low"
+    "|used all available credits|payment_required|creditserror"
+)
+_OVERFLOW = re.compile(
+    "context_length_exceeded|exceed_context_size|too_many_prompt_tokens|prompt is too long|input is too long"
+    "|exceeds the (context window|context length|available context size)|maximum context length"
+    "|maximum prompt length is|input token count|input tokens exceeded|reduce the length of the messages"
+    "|greater than the context length|context size has been exceeded"
+)
+NO_USER_QUERY = "no user query found"
+# The status that an error inside a 200 would have had, from its code or type.
+_IMPLIED_STATUS = (
+    (re.compile("authentication|unauthori[sz]ed"), 401),
+    (re.compile("permission|accessdenied"), 403),
+    (re.compile("rate_?limit|throttl|slow_down"), 429),
+    (re.compile("invalid|validation|not_?found|policy|max_tokens_exceeded|bad_?request"), 400),
+)
+# Services echo part of a rejected key, which no list of known keys would match.
+_ECHOED_KEY = re.compile(r"\b(?:sk|xai|gsk|pplx)[-_][\w*.-]{6,}|(?<![\w*-])[\w-]{0,40}\*{3,}[\w-]{2,}")
+
+
+def classify(
+    provider: Provider, status: int | None, headers: Mapping[str, str], body: str
+) -> errors.ProviderError:
+    """`status` is None for a failure inside a successful response."""
+    message, codes = _read(mask(body[:_MAX_SCANNED]))
+    aws_name = headers.get("x-amzn-errortype", "").partition(":")[0].lower()
+    evidence = f"{codes} {aws_name} {message}".lower()
+    effective = status or _implied_status(f"{codes} {aws_name}".lower())
+    kind = _kind(effective, evidence, aws_name)
+    if 300 <= effective < 400:
+        message = f"redirected to {headers.get('location', 'another address').partition('?')[0]}"
+    return kind(
+        provider.name,
+        status,
+        _ECHOED_KEY.sub(MASK, message) or "no reason was given",
+        _remedy(kind, provider, effective, evidence, body),
+        retry_after=_retry_after(headers, message),
+    )
+
+
+def readable(text: str) -> str:
+    """Short plain text from what may be an HTML page."""
+    text = mask(text[:_MAX_SCANNED])
+    if re.match(r"\s*<[!?a-zA-Z]", text):
+        text = re.sub(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^>]*(>|$)", " ", text)
+        text = html.unescape(text)
+    text = " ".join(text.split())
+    return text if len(text) <= 300 else text[:300] + "…"
+
+
+def _kind(status: int, evidence: str, aws_name: str) -> type[errors.ProviderError]:
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(evidence)):
+        return errors.AuthenticationFailed
+    if _USAGE_LIMIT.search(evidence) or (status == 429 and "policy" in evidence and "budget" in evidence):
+        return errors.UsageLimitReached
+    if status == 402 or _NO_CREDIT.search(evidence):
+        return errors.QuotaExhausted
+    if status == 429:
+        return errors.RateLimited
+    if status == 413 or _OVERFLOW.search(evidence):
+        return errors.ContextOverflow
+    if (status >= 500 and NO_USER_QUERY not in evidence) or aws_name == "modeltimeoutexception":
+        return errors.Unavailable
+    return errors.RequestRejected
+
+
+def _remedy(kind: type, provider: Provider, status: int, evidence: str, body: str) -> str:
+    name = provider.name
+    if kind is errors.UsageLimitReached:
+        reset = re.search(r'"resets_at":\s*(\d{9,10})\b', body)
+        until = time.strftime(" until %Y-%m-%d %H:%M", time.localtime(int(reset[1]))) if reset else ""
+        return f"The plan's allowance is spent{until}. Wait, or use another provider."
+    if kind is errors.QuotaExhausted or _NO_CREDIT.search(evidence):
+        return "The account is out of credits. Add some, or use another provider."
+    if kind is errors.AuthenticationFailed and provider.profile.auth == "aws":
+        login = "aws sso login" + (f" --profile {provider.aws_profile}" if provider.aws_profile else "")
+        return f"If the credentials expired, run `{login}`. Otherwise check the IAM policy and model access."
+    if kind is errors.AuthenticationFailed:
+        cause = "access was refused for the reason above, or the" if status == 403 else "the"
+        return f"{cause.capitalize()} credentials are wrong: `%llm login {name}` replaces them."
+    if kind is errors.ContextOverflow:
+        return "Send less: `%llm reset` clears the history, and `--once` leaves it out."
+    if kind is errors.RateLimited:
+        return "Wait a little, or give `%llm fallback` another model."
+    if kind is errors.Unavailable:
+        return "Run it again later, or give `%llm fallback` another model."
+    if 300 <= status < 400:
+        return "Redirects are not followed. If you trust that address, make it the `base_url`."
+    if status == 404 or re.search(
+        "model_not_found|model identifier|invalid model|on-demand throughput", evidence
+    ):
+        return f"Check the model's id (`%llm models {name}` lists them, `%llm use` picks one) and `base_url`."
+    return "Change what the message names, or use another model."
+
+
+def _read(body: str) -> tuple[str, str]:
+    """The message, and the error's own codes. Codes of upstream attempts nested deeper decide nothing."""
+    try:
+        root = json.loads(body)
+    except (ValueError, RecursionError):
+        return readable(body), ""
+    root = root[0] if isinstance(root, list) and root else root
+    if not isinstance(root, dict):
+        return readable(body), ""
+    error: Any = root.get("error")
+    inner = error if isinstance(error, dict) else {}
+    candidates = (inner.get("message"), error, root.get("detail"), root.get("message"), root.get("Message"))
+    message = next((text for text in candidates if isinstance(text, str) and text), None) or readable(body)
+    levels = (root, inner, inner.get("details"), inner.get("metadata"))
+    keys = ("code", "type", "status", "error_code", "error_type", "param")
+    codes = [level.get(key) for level in levels if isinstance(level, dict) for key in keys]
+    text = " ".join(str(code) for code in codes if isinstance(code, str | int))
+    return message.encode(errors="replace").decode(), text
+
+
+def _implied_status(codes: str) -> int:
+    if number := re.search(r"(?<!\S)[45]\d\d(?!\S)", codes):
+        return int(number[0])
+    return next((status for pattern, status in _IMPLIED_STATUS if pattern.search(codes)), 500)
+
+
+def _retry_after(headers: Mapping[str, str], message: str) -> float | None:
+    """Seconds to wait: infinite if the service says not to retry, None if it says nothing."""
+    if headers.get("x-should-retry") == "false":
+        return math.inf
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"-?\d{1,12}(\.\d+)?", value := headers.get(name, "").strip()):
+            return max(0.0, float(value) * unit)
+    if date := headers.get("retry-after"):
+        from email.utils import mktime_tz, parsedate_tz
+
+        if (parsed := parsedate_tz(date)) and 1970 <= parsed[0] <= 9999:
+            return max(0.0, mktime_tz(parsed) - time.time())
+    if hint := re.search(r"try again in (\d{1,9}(?:\.\d+)?) ?(ms|s)", message):
+        return float(hint[1]) / (1000 if hint[2] == "ms" else 1)
+    return None

@@ -1,0 +1,164 @@
+"""The hand-off: one function that makes any history acceptable to the model about to read it."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+from nbprovider.messages import Attachment, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.request import Request
+from nbprovider.settings.routes import Route
+from nbprovider.wire.encoding import dump, result_text, to_bytes
+
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NO_RESULT = "The call was interrupted and has no result."
+
+
+def adapt_history(request: Request, route: Route) -> tuple[tuple[Message, ...], str]:
+    """The messages to send, and the digest that the answer's origin must record.
+
+    Roles alternate, nothing is blank, every call has one result and a valid id, and opaque
+    payloads go back only to the model that wrote them, over the prefix that it saw.
+    """
+    messages = request.messages
+    if route.quirks.tool_history_needs_tools and not request.tools:
+        messages = without_tool_turns(messages)
+    prefix = _Prefix(request) if route.quirks.binds_reasoning else None
+    adapted: list[Message] = []
+    used_ids: set[str] = set()
+    awaited: list[tuple[str, ToolCall]] = []
+
+    for message in _alternating(messages):
+        if message.role == "assistant":
+            origin = message.origin
+            native = origin is not None and origin[:3] == (route.provider.name, route.wire, route.model)
+            if native and origin and prefix and origin.prefix != prefix.digest():
+                native = False
+            message, awaited = _assistant_turn(message, route, native, used_ids)
+        elif awaited or len(message.parts) > 1 or isinstance(message.parts[0], ToolResult):
+            message, awaited = _user_turn(message, awaited), []
+        adapted.append(message)
+        if prefix:
+            prefix.add(message)
+    return tuple(adapted), prefix.digest() if prefix else ""
+
+
+def without_tool_turns(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """The same conversation, with calls and results told as text."""
+    return tuple(
+        replace(message, parts=tuple(told for part in message.parts for told in _as_text(part)))
+        for message in messages
+    )
+
+
+def _as_text(part: Part) -> tuple[Part, ...]:
+    if isinstance(part, ToolCall):
+        return (Text(f"(Called {part.name} with {dump(part.arguments or {})})"),)
+    if isinstance(part, ToolResult):
+        return (Text(f"(Result of {part.name}: {result_text(part)})"), *part.attachments)
+    return (part,)
+
+
+def _alternating(messages: tuple[Message, ...]) -> list[Message]:
+    """Without blank text, empty turns or trailing reasoning; neighbours of one role merged; the user first."""
+    kept: list[Message] = []
+    for message in messages:
+        parts = [
+            part
+            for part in message.parts
+            if type(part) is not Text or (part.text and not part.text.isspace())
+        ]
+        while parts and type(parts[-1]) is Reasoning:
+            parts.pop()
+        if not parts:
+            continue
+        if kept and kept[-1].role == message.role:
+            kept[-1] = Message(message.role, (*kept[-1].parts, *parts))
+        elif len(parts) == len(message.parts):
+            kept.append(message)
+        else:
+            kept.append(replace(message, parts=tuple(parts)))
+    if kept and kept[0].role == "assistant":
+        kept.insert(0, Message.user("(The conversation begins.)"))
+    if kept and kept[-1].role == "assistant":
+        kept.append(Message.user("Continue."))
+    return kept
+
+
+def _assistant_turn(
+    message: Message, route: Route, native: bool, used_ids: set[str]
+) -> tuple[Message, list[tuple[str, ToolCall]]]:
+    """The turn, and its calls, each with the id that its result still has."""
+    parts: list[Part] = []
+    calls = []
+    for part in message.parts:
+        if isinstance(part, Text):
+            parts.append(part if native or not part.opaque else Text(part.text))
+        elif isinstance(part, Reasoning) and native:
+            parts.append(part)
+        elif isinstance(part, ToolCall):
+            call = ToolCall(
+                _call_id(part.id, route, native, used_ids),
+                re.sub(r"[^A-Za-z0-9_-]", "_", part.name)[:64] or "unnamed",
+                part.arguments or {},
+                opaque=part.opaque if native else None,
+            )
+            calls.append((part.id, call))
+            parts.append(call)
+    return Message("assistant", tuple(parts)), calls
+
+
+def _call_id(wanted: str, route: Route, native: bool, used_ids: set[str]) -> str:
+    length = route.quirks.tool_id_length
+    valid = native or (
+        len(wanted) == length and wanted.isalnum() if length else _PORTABLE_ID.fullmatch(wanted)
+    )
+    if not valid or wanted in used_ids:
+        wanted = hashlib.sha256(to_bytes([wanted, len(used_ids)])).hexdigest()[: length or 24]
+    used_ids.add(wanted)
+    return wanted
+
+
+def _user_turn(message: Message, awaited: list[tuple[str, ToolCall]]) -> Message:
+    """Results first, in the order of the calls. A result that answers no call becomes text."""
+    rest = list(message.parts)
+    results: list[Part] = []
+    for old_id, call in awaited:
+        result = next(
+            (part for part in rest if isinstance(part, ToolResult) and part.call_id == old_id), None
+        )
+        if result is None:
+            results.append(ToolResult(call.id, call.name, _NO_RESULT, is_error=True))
+        else:
+            rest.remove(result)
+            results.append(replace(result, call_id=call.id, name=call.name))
+    return Message("user", (*results, *(told for part in rest for told in _as_text(part))))
+
+
+class _Prefix:
+    """A running digest of all that a signed thinking block is bound to."""
+
+    def __init__(self, request: Request) -> None:
+        self._hash = hashlib.sha256(to_bytes([request.system and request.system.text, request.tools]))
+
+    def add(self, message: Message) -> None:
+        for part in message.parts:
+            self._add_part(part)
+        self._hash.update(b"\1")
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def _add_part(self, part: Part) -> None:
+        self._hash.update(b"\0")
+        if isinstance(part, Text):
+            self._hash.update(part.text.encode(errors="replace"))
+        elif isinstance(part, Attachment):
+            self._hash.update(part.data)
+        elif isinstance(part, Reasoning):
+            self._hash.update(f"{part.text}{part.opaque}".encode(errors="replace"))
+        elif isinstance(part, ToolCall):
+            self._hash.update(to_bytes([part.id, part.name, part.arguments]))
+        else:
+            self._hash.update(to_bytes([part.call_id, part.text, part.is_error]))
+            for attachment in part.attachments:
+                self._add_part(attachment)

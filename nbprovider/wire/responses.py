@@ -1,0 +1,215 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.request import Request
+from nbprovider.settings.routes import Route
+from nbprovider.wire import decoding, encoding
+from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.schemas import is_strict, output_format
+
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+# The subscription backend refuses a request without instructions.
+_NEUTRAL_INSTRUCTIONS = "You are a helpful assistant."
+
+
+def encode(request: Request, route: Route, stream: bool) -> Encoded:
+    quirks = route.quirks
+    body: Json = {"model": route.model, "input": _input(request, route), "stream": stream, "store": False}
+    if quirks.system_as_instructions:
+        body["instructions"] = request.system.text if request.system else _NEUTRAL_INSTRUCTIONS
+    if request.tools:
+        body["tools"] = [
+            {"type": "function", **encoding.described(tool), "parameters": tool.parameters}
+            | {"strict": is_strict(tool.parameters)}
+            for tool in request.tools
+        ]
+    if request.schema and quirks.schema_mode == "json_schema":
+        body["text"] = {"format": {"type": "json_schema", **output_format(*request.schema)}}
+    if request.max_tokens:
+        body["max_output_tokens"] = request.max_tokens
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    reasons = request.effort != "none" if request.effort else quirks.reasons_by_default
+    if request.effort:
+        body["reasoning"] = {"effort": request.effort}
+    if reasons and quirks.reasoning_summary:
+        body.setdefault("reasoning", {})["summary"] = "auto"
+    if reasons or quirks.system_as_instructions:
+        body["include"] = ["reasoning.encrypted_content"]
+    if request.fast:
+        body["service_tier"] = "priority"
+    if quirks.prompt_cache_key and request.cache != "off":
+        body["prompt_cache_key"] = encoding.cache_key(request)
+    if quirks.cache_breakpoints:
+        # Always explicit: the implicit mode bills a write of every prompt.
+        body["prompt_cache_options"] = options = {"mode": "explicit"}
+        if request.cache == "long":
+            options["ttl"] = "12h"
+        if request.compare_with and quirks.cache_diagnostics and request.cache != "off":
+            options["comparison_response_id"] = request.compare_with
+    return Encoded(f"{route.base_url}/responses", body, {})
+
+
+def _input(request: Request, route: Route) -> list[Json]:
+    marks = route.quirks.cache_breakpoints and request.cache != "off"
+    items: list[Json] = []
+    if request.system and not route.quirks.system_as_instructions:
+        content = [_content(request.system) | (_BREAKPOINT if marks else {})]
+        items.append({"type": "message", "role": "developer", "content": content})
+    # A cache entry is found only at a breakpoint, so the previous turn's stays beside the new one.
+    last = len(request.messages) - 1
+    moving = {last, last - 2} - {0} if marks and request.cache != "system" else ()
+    for position, message in enumerate(request.messages):
+        if message.role == "assistant":
+            items += _assistant_items(message, route)
+        else:
+            items += _user_items(message, marked=position in moving)
+    return items
+
+
+def _user_items(message: Message, *, marked: bool) -> list[Json]:
+    items: list[Json] = []
+    content: list[Json] = []
+    for result in (part for part in message.parts if isinstance(part, ToolResult)):
+        text = encoding.result_text(result)
+        content = [_content(part) for part in (Text(text), *result.attachments)]
+        output = content if marked or result.attachments else text
+        items.append({"type": "function_call_output", "call_id": result.call_id, "output": output})
+    if said := [_content(part) for part in message.parts if isinstance(part, Text | Attachment)]:
+        items.append({"type": "message", "role": "user", "content": (content := said)})
+    if marked:
+        content[-1] |= _BREAKPOINT
+    return items
+
+
+def _content(part: Text | Attachment) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.is_image:
+        return {"type": "input_image", "image_url": encoding.data_url(part), "detail": "auto"}
+    return {"type": "input_file", "filename": encoding.pdf_name(part), "file_data": encoding.data_url(part)}
+
+
+def _assistant_items(message: Message, route: Route) -> list[Json]:
+    items: list[Json] = []
+    # An item's id ties it to the reasoning before it, so ids go only while all of that goes too.
+    whole = True
+    for part in message.parts:
+        if not isinstance(part, Text | Reasoning | ToolCall):
+            continue
+        item = encoding.opaque(part)
+        if isinstance(part, Reasoning):
+            if item.get("encrypted_content") or (
+                item.get("content") and route.quirks.replays_reasoning_content
+            ):
+                items.append(item)
+            else:
+                whole = False
+            continue
+        if not whole:
+            item.pop("id", None)
+        if isinstance(part, ToolCall):
+            call = {"call_id": part.id, "name": part.name, "arguments": encoding.dump(part.arguments)}
+            items.append({"type": "function_call", **call, **item})
+        elif "id" in item:
+            content = [{"type": "output_text", "text": part.text, "annotations": []}]
+            items.append(
+                {"type": "message", "role": "assistant", "status": "completed", "content": content, **item}
+            )
+        else:
+            items.append({"type": "message", "role": "assistant", "content": part.text, **item})
+    return items
+
+
+class Decoder(decoding.Decoder):
+    def on_event(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "response.output_text.delta":
+            self.add_text(_key(event), event["delta"])
+        elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
+            self.add_reasoning(_key(event), event["delta"])
+        elif kind == "response.reasoning_summary_part.added":
+            if self.open(_key(event), Reasoning).pieces:
+                self.add_reasoning(_key(event), "\n\n")
+        elif kind == "response.refusal.delta":
+            self.stop = "refusal"
+            self.add_text(_key(event), event["delta"])
+        elif kind == "response.function_call_arguments.delta":
+            if block := self.blocks.get(_key(event)):
+                block.pieces.append(event["delta"])
+        elif kind == "response.output_item.added":
+            self._block_for(_key(event), event["item"])
+        elif kind == "response.output_item.done":
+            self._finish_item(_key(event), event["item"])
+        elif kind in ("response.completed", "response.done", "response.incomplete", "response.failed"):
+            self._finish_response(event["response"], kind.removeprefix("response."))
+        elif kind == "error":
+            raise self.failure(event)
+
+    def on_whole(self, body: Json) -> None:
+        if "output" not in body:
+            raise self.empty()
+        self._finish_response(body, body.get("status"))
+
+    def _block_for(self, key: Hashable, item: Json) -> decoding.Block | None:
+        kind = item.get("type")
+        if kind == "function_call":
+            return self.blocks.get(key) or self.open_call(key, item.get("call_id"), item.get("name"))
+        if kind in ("message", "reasoning"):
+            return self.open(key, Text if kind == "message" else Reasoning)
+        return None
+
+    def _finish_item(self, key: Hashable, item: Json) -> None:
+        """Deltas may be missing, as in a buffered reply, but nothing is shown twice."""
+        if (block := self._block_for(key, item)) is None:
+            return
+        content = item.get("content") or ()
+        if block.kind is Reasoning:
+            if not block.pieces:
+                self.add_reasoning(key, "\n\n".join(part["text"] for part in item.get("summary") or content))
+            block.opaque = {"summary": []} | _fields(
+                item, "type", "id", "summary", "content", "encrypted_content"
+            )
+        elif block.kind is ToolCall:
+            block.pieces = [item["arguments"]] if item.get("arguments") else block.pieces
+            block.opaque = _fields(item, "id", "namespace")
+        else:
+            if any(part.get("type") == "refusal" for part in content):
+                self.stop = "refusal"
+            if not block.pieces:
+                self.add_text(key, "".join(part.get("text") or part.get("refusal") or "" for part in content))
+            block.opaque = _fields(item, "id", "phase")
+
+    def _finish_response(self, response: Json, status: Any) -> None:
+        if usage := response.get("usage"):
+            self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
+        if status == "failed" or response.get("error"):
+            raise self.failure({"error": response.get("error") or "the response failed"})
+        if status in ("queued", "in_progress", "cancelled"):
+            return
+        if not self.blocks:
+            for position, item in enumerate(response.get("output") or ()):
+                self._finish_item(position, item)
+        if "incomplete" in (status, response.get("status")):
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            self.stop = "refusal" if reason == "content_filter" else "length"
+        self.tier = decoding.label(response.get("service_tier"))
+        self.response_id = decoding.label(response.get("id"))
+        self.cache_miss_reason = decoding.label(
+            (response.get("prompt_cache_diagnostics") or {}).get("reason")
+        )
+        self.complete = self.ended = True
+
+
+def _key(event: Json) -> Any:
+    """Some servers send no `output_index`, and others change an item's id from event to event."""
+    index = event.get("output_index")
+    return index if index is not None else event.get("item_id") or event.get("item", {}).get("id")
+
+
+def _fields(item: Json, *names: str) -> Json:
+    return {name: item[name] for name in names if item.get(name) is not None}

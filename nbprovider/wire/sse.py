@@ -1,0 +1,57 @@
+"""Splitting a byte stream into lines, and lines into server-sent events."""
+
+MAX_EVENT_BYTES = 32 * 2**20
+
+
+class EventTooLarge(Exception):
+    pass
+
+
+class Lines:
+    """Lines end at CR, LF or CRLF only: U+2028 and its kin are legal inside JSON strings."""
+
+    def __init__(self) -> None:
+        self._unfinished = bytearray()
+        self._after_cr = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        if self._after_cr and data[:1] == b"\n":
+            data, self._after_cr = data[1:], False
+        if not data:
+            return []
+        lines = data.splitlines()
+        last = data[-1]
+        self._after_cr = last == 13
+        rest = b"" if last == 10 or last == 13 else lines.pop()
+        if self._unfinished and lines:
+            lines[0] = bytes(self._unfinished) + lines[0]
+            self._unfinished.clear()
+        if rest:
+            self._unfinished += rest
+            if len(self._unfinished) > MAX_EVENT_BYTES:
+                raise EventTooLarge
+        return lines
+
+
+class ServerSentEvents(Lines):
+    """Yields each event's data. Every protocol repeats the event's name there, so names are skipped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._data: list[bytes] = []
+        self._size = 0
+
+    def feed(self, data: bytes) -> list[bytes]:
+        events = []
+        pending = self._data
+        for line in Lines.feed(self, data):
+            if line[:5] == b"data:":
+                pending.append(line[5:])
+                self._size += len(line)
+                if self._size > MAX_EVENT_BYTES:
+                    raise EventTooLarge
+            elif not line and pending:
+                events.append(b"\n".join(pending))
+                pending.clear()
+                self._size = 0
+        return events
