@@ -1,0 +1,1 @@
+"""A model on this machine, with no key and no server to install."""
