@@ -165,7 +165,7 @@ class _Writer:
 
 
 def _fields(value: Any) -> list[tuple[str, object]] | None:
-    """Those that the record's own repr shows. A repr written by hand may hide more, so it is left to speak."""
+    """Those that a generated repr shows. A repr written by hand may hide more, so it is used as it is."""
     own_repr: Any = type(value).__repr__
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return list(zip(value._fields, value, strict=True))

@@ -42,7 +42,8 @@ def _class_in_cell(cls: type) -> str:
     methods = [member.__code__ for member in vars(cls).values() if inspect.isfunction(member)]
     homes = {code.co_filename for code in methods}
     # A method tells which cell made this very class. Without one, the latest definition is taken.
-    for filename in sorted(reversed(list(linecache.cache)), key=lambda filename: filename not in homes):
+    latest_first = list(linecache.cache)[::-1]
+    for filename in sorted(latest_first, key=lambda filename: filename not in homes):
         entry: Any = linecache.cache.get(filename, ())
         is_cell = len(entry) == 4 and entry[1] is None
         if is_cell and (found := list(_definitions(entry[2], cls.__name__))):

@@ -89,7 +89,10 @@ class _PandasColumn:
 class _PolarsColumn:
     def __init__(self, series: Any) -> None:
         self.name = series.name
+        # An Enum's text lists its values, which are data.
         self.dtype = str(series.dtype)
+        if "Enum(" in self.dtype:
+            self.dtype = str(series.dtype.base_type())
         self._series = series
 
     def take(self, positions: Sequence[int]) -> list[Any]:

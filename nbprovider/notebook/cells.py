@@ -1,0 +1,208 @@
+"""Remembers the code cells that ran, for `--cells` and `%llm fix`.
+
+IPython keeps prints and results. The log adds what it lacks: cell ids, a kernel's displays, and exceptions.
+"""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nbprovider.chat.references.described import Described
+
+# A MIME bundle, as `display` publishes it.
+Bundle = dict[str, Any]
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+KEPT_CELLS = 200
+_KEPT_DISPLAYS = 50
+_KEPT_CHARACTERS = 32_000_000
+_OWN_LINES = (["%load_ext", "nbprovider"], ["%reload_ext", "nbprovider"])
+
+
+class Cell:
+    """`count` is the key of its outputs in IPython's history, if it has any."""
+
+    def __init__(self, source: str, count: int | None = None, cell_id: str | None = None) -> None:
+        self.source = source
+        self.count = count
+        self.id = cell_id
+        self.error = ""
+        self.displays: dict[object, Bundle] = {}
+        self.lost_displays = 0
+        self.size = 0
+
+    def is_rerun_of(self, other: "Cell") -> bool:
+        if self.id and other.id:
+            return self.id == other.id
+        return self.source.strip() == other.source.strip() or (self.count or -1) == other.count
+
+    def show(self, key: object, bundle: Bundle) -> None:
+        kept = {
+            kind: bundle[kind] for kind in ("text/plain", "text/markdown", *IMAGE_TYPES) if kind in bundle
+        }
+        self.size += _size(kept) - _size(self.displays.get(key, {}))
+        self.displays[key] = kept
+        while len(self.displays) > _KEPT_DISPLAYS or self.size > _KEPT_CHARACTERS:
+            self.drop_oldest_display()
+
+    def drop_oldest_display(self) -> None:
+        self.size -= _size(self.displays.pop(next(iter(self.displays))))
+        self.lost_displays += 1
+
+
+class CellLog:
+    """`failed` is the last cell that failed and has not run well since; `exception` is what it raised."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.cells: list[Cell] = []
+        self.failed: Cell | None = None
+        self.exception: BaseException | None = None
+        self._installed = False
+        self._running: Any = None
+        self._current = Cell("")
+
+    @property
+    def records_displays(self) -> bool:
+        """Only a kernel's publisher has hooks. In a terminal, IPython's history has the displays."""
+        return hasattr(self.shell.display_pub, "register_hook")
+
+    def install(self) -> None:
+        if self._installed:
+            return
+        self._installed = True
+        self._read_history()
+        self.shell.events.register("pre_run_cell", self._before)
+        self.shell.events.register("post_run_cell", self._after)
+        if self.records_displays:
+            self.shell.display_pub.register_hook(self._on_display)
+
+    def uninstall(self) -> None:
+        if not self._installed:
+            return
+        self._installed = False
+        self.shell.events.unregister("pre_run_cell", self._before)
+        self.shell.events.unregister("post_run_cell", self._after)
+        if self.records_displays:
+            self.shell.display_pub.unregister_hook(self._on_display)
+        self.cells, self.failed, self.exception = [], None, None
+
+    def recent(self, n: int) -> "Described":
+        """The last `n` code cells with their outputs, oldest first."""
+        from nbprovider.notebook.transcript import describe_cells
+
+        return describe_cells(self, n)
+
+    def count_of(self, filename: str | None) -> int | None:
+        """The execution count of the cell that was compiled under this name."""
+        label = self.shell.compile.format_code_name(filename)
+        return int(label[1].strip("In[] ")) if label else None
+
+    def _read_history(self) -> None:
+        history = self.shell.history_manager
+        sources = history.input_hist_raw
+        # `%reset` empties the list but not the counter, and then positions no longer lead to outputs.
+        numbered = self.shell.execution_count <= len(sources)
+        errors = getattr(history, "exceptions", {})
+        last = getattr(sys, "last_value", None)
+        raised_in = self._origin(last) if last else None
+        for position in range(max(1, len(sources) - KEPT_CELLS), len(sources)):
+            cell = Cell(sources[position], position if numbered else None)
+            exception = last if numbered and position == raised_in else None
+            if stored := errors.get(cell.count):
+                cell.error = f"{stored['ename']}: {stored['evalue']}"
+            elif exception:
+                cell.error = _summary(exception)
+            self._add(cell, exception)
+
+    def _origin(self, error: BaseException) -> int | None:
+        if isinstance(error, SyntaxError) and (count := self.count_of(error.filename)):
+            return count
+        trace = error.__traceback__
+        while trace and not self.count_of(trace.tb_frame.f_code.co_filename):
+            trace = trace.tb_next
+        return self.count_of(trace.tb_frame.f_code.co_filename) if trace else None
+
+    def _before(self, info: Any) -> None:
+        if info.store_history or self._running is None:
+            self._running, self._current = info, Cell("")
+
+    def _after(self, result: Any) -> None:
+        if result is None:
+            self._running = None
+            return
+        info = result.info
+        error = result.error_before_exec or result.error_in_exec
+        # A magic such as `%%capture` runs its body as a cell within the cell.
+        nested = self._running not in (None, info) and not info.store_history
+        cell = Cell("") if nested else self._current
+        cell.source = info.raw_cell
+        cell.error = "" if error is None else _summary(error)
+        if nested:
+            self._note_failure(cell, error)
+            return
+        cell.id = info.cell_id
+        cell.count = result.execution_count if info.store_history else None
+        self._running, self._current = None, Cell("")
+        self._add(cell, error)
+
+    def _add(self, cell: Cell, error: BaseException | None) -> None:
+        self.cells = [old for old in self.cells[1 - KEPT_CELLS :] if not cell.is_rerun_of(old)]
+        if not _has_code(cell.source):
+            return
+        self.cells.append(cell)
+        self._note_failure(cell, error)
+        if cell.size:
+            self._make_room()
+
+    def _note_failure(self, cell: Cell, error: BaseException | None) -> None:
+        if not cell.error:
+            if self.failed and cell.is_rerun_of(self.failed):
+                self.failed = self.exception = None
+        elif _is_fault_of_code(cell, error):
+            self.failed, self.exception = cell, error
+
+    def _make_room(self) -> None:
+        room = _KEPT_CHARACTERS
+        for cell in reversed(self.cells):
+            while cell.size > room:
+                cell.drop_oldest_display()
+            room -= cell.size
+
+    def _on_display(self, message: dict[str, Any]) -> dict[str, Any]:
+        kind, content, cell = message["msg_type"], message["content"], self._current
+        key = content.get("transient", {}).get("display_id") or object()
+        if kind == "clear_output":
+            cell.displays, cell.size, cell.lost_displays = {}, 0, 0
+        elif kind == "display_data" or key in cell.displays:
+            cell.show(key, content["data"])
+        return message
+
+
+def _size(bundle: Bundle) -> int:
+    return sum(len(data) for data in bundle.values() if isinstance(data, str | bytes))
+
+
+def _summary(error: BaseException) -> str:
+    import traceback
+
+    # A SyntaxError's first lines quote the file and the code.
+    lines = traceback.format_exception_only(error)
+    return (lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).strip()
+
+
+def _has_code(source: str) -> bool:
+    """False for a cell that only talks to this extension."""
+    for line in source.splitlines():
+        words = line.split(maxsplit=2)[:2]
+        if words and not words[0].startswith("#") and words[0] != "%llm" and words not in _OWN_LINES:
+            return words[0] != "%%llm"
+    return False
+
+
+def _is_fault_of_code(cell: Cell, error: BaseException | None) -> bool:
+    """Not Stop, and not a `%llm` line that failed among other code."""
+    if cell.error.startswith(("KeyboardInterrupt", "asyncio.exceptions.CancelledError", "CancelledError")):
+        return False
+    is_ours = type(error).__module__ == "nbprovider.errors" or type(error).__name__ == "UsageError"
+    return _has_code(cell.source) and not (is_ours and "%llm" in cell.source)

@@ -1,0 +1,88 @@
+"""Writes logged cells and their outputs for the model."""
+
+import re
+from collections.abc import Iterator
+
+from nbprovider.chat.references.described import Described, count, cut
+from nbprovider.chat.references.files import media_type_of
+from nbprovider.chat.references.images import bytes_of
+from nbprovider.chat.references.literals import without_addresses
+from nbprovider.errors import InputError
+from nbprovider.messages import Attachment
+from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, Cell, CellLog
+
+SOURCE_LIMIT = 20_000
+_OUTPUT_LIMIT = 6_000
+_IMAGE_LIMIT = 10
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+
+
+def describe_cells(log: CellLog, n: int) -> Described:
+    if not 1 <= n <= KEPT_CELLS:
+        raise InputError(f"--cells takes a number from 1 to {KEPT_CELLS}, not {n}.")
+    cells = log.cells[-n:]
+    if not cells:
+        raise InputError("No code cell has run in this kernel yet.", "Run one first, or leave out --cells.")
+    outputs = [[_image(bundle) or _text(bundle) for bundle in _bundles(log, cell)] for cell in cells]
+    images = list(dict.fromkeys(item for shown in outputs for item in shown if isinstance(item, bytes)))
+    attachments = {
+        data: Attachment(data, media_type_of(data) or "", f"output {number}")
+        for number, data in enumerate(images[-_IMAGE_LIMIT:], 1)
+    }
+    # Cells carry no execution count, so that the same cells give the same prompt after a restart.
+    blocks = []
+    shortened = 0
+    for cell, shown in zip(cells, outputs, strict=True):
+        output = "\n".join(filter(None, [*(_line(item, attachments) for item in shown), cell.error]))
+        shortened += len(cell.source) > SOURCE_LIMIT or len(output) > _OUTPUT_LIMIT
+        blocks.append(f"<cell>\n{cut(cell.source.strip(), SOURCE_LIMIT)}\n</cell>")
+        if output:
+            blocks.append(f"<output>\n{cut(output, _OUTPUT_LIMIT)}\n</output>")
+    left_out = len(images) - len(attachments) + sum(cell.lost_displays for cell in cells)
+    notes = [f"{count(len(cells), 'cell')} with outputs"]
+    if attachments:
+        notes.append(f"{count(len(attachments), 'image')} attached")
+    if shortened:
+        notes.append(f"{count(shortened, 'cell')} cut")
+    if left_out:
+        notes.append(f"{count(left_out, 'earlier display')} left out")
+    text = "\n".join(["The notebook cells that ran last, oldest first:", *blocks])
+    return Described(text, tuple(attachments.values()), ", ".join(notes), bool(shortened or left_out))
+
+
+def _bundles(log: CellLog, cell: Cell) -> Iterator[Bundle]:
+    history = log.shell.history_manager
+    recorded = getattr(history, "outputs", {}).get(cell.count, ())
+    for output in recorded:
+        if "stream" in output.bundle:
+            yield {"text/plain": "".join(output.bundle["stream"])}
+        elif output.output_type != "display_data" or not log.records_displays:
+            yield output.bundle
+    # IPython 8 keeps only the text of a result.
+    if not recorded and cell.count in history.output_hist_reprs:
+        yield {"text/plain": history.output_hist_reprs[cell.count]}
+    yield from cell.displays.values()
+
+
+def _image(bundle: Bundle) -> bytes | None:
+    for kind in IMAGE_TYPES:
+        try:
+            data = bytes_of(bundle.get(kind))
+        except ValueError:
+            continue
+        if data and media_type_of(data):
+            return data
+    return None
+
+
+def _text(bundle: Bundle) -> str:
+    text = str(bundle.get("text/markdown") or bundle.get("text/plain", ""))
+    # Of a progress bar that redraws its line, only the last state is on screen.
+    lines = (line.rstrip("\r").rpartition("\r")[2] for line in _TERMINAL_CODE.sub("", text).split("\n"))
+    return without_addresses("\n".join(lines)).rstrip()
+
+
+def _line(item: str | bytes, attachments: dict[bytes, Attachment]) -> str:
+    if isinstance(item, str):
+        return item
+    return f"[attached image: {attachments[item].name}]" if item in attachments else "[image left out]"
