@@ -211,11 +211,25 @@ def _await_blocking(work: Coroutine[Any, Any, Result]) -> Result:
 
     import nest_asyncio2
 
-    nest_asyncio2.apply(loop)
-    task = loop.create_task(work)
-    try:
-        while not task.done():
+    async def contained() -> Result | KeyboardInterrupt:
+        # Stop climbs from task to task, and would end the kernel's own loop if it did so after this cell.
+        try:
+            return await work
+        except KeyboardInterrupt as stop:
+            return stop
+
+    def run_until(deadline: float) -> None:
+        while not task.done() and loop.time() < deadline:
             loop.run_until_complete(asyncio.wait([task], timeout=TICK_SECONDS))
-        return task.result()
+
+    nest_asyncio2.apply(loop)
+    task = loop.create_task(contained())
+    try:
+        run_until(float("inf"))
     finally:
+        # Waiting lets the work clean up, and print, in its own cell.
         task.cancel()
+        run_until(loop.time() + _CANCEL_SECONDS)
+    if isinstance(result := task.result(), KeyboardInterrupt):
+        raise result
+    return result
