@@ -5,6 +5,7 @@ The coroutines here are awaited on the background loop.
 
 import functools
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -15,12 +16,14 @@ from nbprovider.chat.tools.tool import valid_name
 from nbprovider.chat.validation import Validator
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.messages import Json
+from nbprovider.redaction import remember
 from nbprovider.request import ToolSpec
 
 if TYPE_CHECKING:
     from nbprovider.chat.tools.mcp_connection import Connection
 
 CONNECT_SECONDS = 60.0
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 _servers: dict[str, "McpServer"] = {}
 
@@ -63,9 +66,12 @@ class McpServer:
     ) -> None:
         _check(name, command, url)
         self.name, self.url = name, url
-        self.command = tuple(map(os.fspath, command)) if command else None
+        self.command = tuple(os.fspath(word) for word in command) if command else None
         self.tools: tuple[McpTool, ...] = ()
         self._env, self._timeout = dict(env or {}), timeout
+        for variable, value in self._env.items():
+            if _SECRET_VARIABLE.search(variable):
+                remember(value)
         # A restart must find the same files, wherever the notebook has moved since.
         self._folder = Path.cwd()
         self._connection: Connection | None = None
@@ -87,7 +93,13 @@ class McpServer:
         return connection
 
     async def call(self, tool: str, arguments: Json) -> Outcome:
-        return await (await self.connect()).call(tool, arguments)
+        # A server that has forgotten the session ran nothing, so the call is safe to repeat.
+        for _ in range(2):
+            if outcome := await (await self.connect()).call(tool, arguments):
+                return outcome
+        return Outcome(
+            f"MCP server {self.name} keeps losing its session. The call was not run.", is_error=True
+        )
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -118,21 +130,22 @@ def servers() -> Mapping[str, McpServer]:
     return MappingProxyType(_servers)
 
 
-async def add(name: str, command: Sequence[str] | None = None, url: str | None = None) -> McpServer:
+async def add(
+    name: str,
+    command: Sequence[str] | None = None,
+    url: str | None = None,
+    *,
+    env: Mapping[str, str] | None = None,
+    timeout: float = CONNECT_SECONDS,
+) -> McpServer:
     """Start a server and keep it under `name`. It replaces one of that name only once it works."""
-    server = McpServer(name, command, url)
-    old = _servers.get(name)
-    if old and (old.command, old.url) == (server.command, server.url):
-        # The cell was run again. Chats hold the old object, so that is the one to restart.
-        await old.close()
-        await old.connect()
-        return old
+    server = McpServer(name, command, url, env=env, timeout=timeout)
     try:
         await server.connect()
     except BaseException:
         await server.close()
         raise
-    _servers[name] = server
+    old, _servers[name] = _servers.get(name), server
     if old:
         await old.close()
     return server

@@ -83,7 +83,9 @@ class Batch:
     async def _run_async(self, steps: list[_Ready]) -> None:
         # One errand for all, because a blocked caller does its errands one at a time.
         async def call_all() -> list[Outcome]:
-            return await asyncio.gather(*(_settle(step.work, step) for step in steps))
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(_settle(step.work, step)) for step in steps]
+            return [task.result() for task in tasks]
 
         if steps:
             for step, outcome in zip(steps, await on_caller(call_all), strict=True):
@@ -128,7 +130,7 @@ def _check(position: int, call: ToolCall, tools: Mapping[str, Tool | McpTool]) -
 def _call(step: _Ready) -> Outcome | Awaitable[Outcome]:
     try:
         value = step.work()
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
         return raised(error)
     # A lambda or a decorator can hide an async function.
     return (

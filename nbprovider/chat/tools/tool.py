@@ -22,6 +22,8 @@ class Tool:
     With a JSON Schema in `parameters`, the hints are ignored and the function gets `**arguments`.
     """
 
+    spec: ToolSpec
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -30,8 +32,12 @@ class Tool:
         description: str | None = None,
         parameters: Json | None = None,
     ) -> None:
-        while isinstance(function, Tool):
+        if isinstance(function, Tool):
+            name = function.spec.name if name is None else name
+            description = function.spec.description if description is None else description
+            parameters = function._raw_schema if parameters is None else parameters
             function = function.function
+        self._raw_schema: Json | None = parameters
         source = function.func if isinstance(function, functools.partial) else function
         name = _checked_name(source, name)
         _check_callable(source, name)
