@@ -24,7 +24,7 @@ def _elements(array: Any, threshold: int) -> str:
     import numpy as np
 
     if isinstance(array, np.ma.MaskedArray) and array.size <= _WHOLE_ELEMENTS:
-        array = array.astype(object).filled(np.array(None))
+        array = np.where(np.ma.getmaskarray(array), np.array(None), array.data)
     # Every element goes through our formatter, so the user's print options change nothing.
     with np.printoptions(legacy=False):
         text = np.array2string(
@@ -46,4 +46,5 @@ def _range(array: Any) -> list[str]:
     with warnings.catch_warnings(action="ignore"):
         missing = np.count_nonzero(np.isnan(array)) if array.dtype.kind == "f" else 0
         mean = np.nanmean(array, dtype=float) if missing else array.mean(dtype=float)
-        return [f"min {np.nanmin(array)!s}, max {np.nanmax(array)!s}, mean {mean:.6g}, {missing:,} NaN"]
+        low, high = one_line(np.nanmin(array)), one_line(np.nanmax(array))
+        return [f"min {low}, max {high}, mean {mean:.6g}, {missing:,} NaN"]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
 from nbprovider.chat.references.described import WHOLE_LIMIT, Described, block, count, cut
-from nbprovider.chat.references.literals import one_line, reads_best_as_str
+from nbprovider.chat.references.literals import one_line, scalar_text
 from nbprovider.chat.references.tables import Column, Table
 
 _WHOLE_CELLS = 5_000
@@ -58,15 +58,20 @@ def _summary(table: Table, columns: list[Column]) -> str:
 
 
 def _facts(column: Column, rows: int, counted: Sequence[int], top_values: int) -> str:
-    nulls = column.nulls()
+    nulls, extremes, mean = column.statistics()
     if nulls == rows:
         return "all null"
     facts = [] if nulls is None else [f"{nulls:,} null"]
-    if extremes := column.extremes():
-        low, high, mean = extremes
+    if extremes:
+        low, high = extremes
         return "; ".join(
-            [*facts, f"min {low!s}, max {high!s}" + ("" if mean is None else f", mean {mean:.6g}")]
+            [*facts, f"min {_cell(low)}, max {_cell(high)}" + ("" if mean is None else f", mean {mean:.6g}")]
         )
+    # Lists and the like, such as embeddings, are costly to write and have no top values worth reading.
+    glimpse = column.take(counted[:: 1 + len(counted) // 50])
+    if not all(isinstance(value, str) or scalar_text(value) for value in glimpse):
+        kinds = sorted({type(value).__name__ for value in glimpse})
+        return "; ".join([*facts, f"in a sample of {len(glimpse)}: {', '.join(kinds)}"])
     present = [value for value in column.take(counted) if value is not None]
     counts = Counter(value if type(value) is str else _cell(value) for value in present)
     top = ", ".join(f"{cut(text, 40)!r} ({times:,})" for text, times in counts.most_common(top_values))
@@ -103,4 +108,4 @@ def _label(column: Column) -> str:
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    return str(value) if isinstance(value, str) or reads_best_as_str(value) else one_line(value)
+    return str(value) if isinstance(value, str) else scalar_text(value) or one_line(value)

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from nbprovider.chat.references.described import WHOLE_LIMIT, Described, count, cut, is_a
+from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 from nbprovider.redaction import mask
 
@@ -17,6 +18,13 @@ Special = Callable[[object, str], Described | None]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _NUMBERS = frozenset({int, float, bool, type(None)})
+_SCALARS = (
+    ("numpy", "number", "bool_", "datetime64"),
+    ("pandas", "Period", "Interval"),
+    ("decimal", "Decimal"),
+    ("uuid", "UUID"),
+)
+_ATTACHMENT_LIMIT = 100
 
 
 class _Limits(NamedTuple):
@@ -28,6 +36,7 @@ class _Limits(NamedTuple):
 # Tried in turn until the text fits.
 _ATTEMPTS = (
     _Limits(WHOLE_LIMIT, WHOLE_LIMIT, 50),
+    _Limits(1_000, 20_000, 25),
     _Limits(100, 2_000, 12),
     _Limits(20, 500, 6),
     _Limits(5, 200, 3),
@@ -57,14 +66,16 @@ def one_line(value: object) -> str:
     return _fit(value, "", lambda value, name: None)[0]
 
 
-def reads_best_as_str(value: object) -> bool:
-    return (
-        type(value) in _NUMBERS
-        or isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-        or is_a(value, "numpy", "number", "bool_", "datetime64")
-        or is_a(value, "decimal", "Decimal")
-        or is_a(value, "uuid", "UUID")
-    )
+def scalar_text(value: Any) -> str | None:
+    """A number, time or identifier as it prints. None for any other value."""
+    if type(value) in _NUMBERS or isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value)
+    if is_a(value, "numpy", "floating"):
+        import numpy as np
+
+        # `str` would follow the user's print options.
+        return str(float(np.format_float_scientific(value)))
+    return str(value) if any(is_a(value, *kinds) for kinds in _SCALARS) else None
 
 
 def without_addresses(text: str) -> str:
@@ -109,6 +120,11 @@ class _Writer:
         kind = type(value).__name__
         if len(self._parents) > 1 and (described := self._special(value, self._next_name())):
             self.attachments |= dict.fromkeys(described.attachments)
+            if len(self.attachments) > _ATTACHMENT_LIMIT:
+                raise InputError(
+                    f"{self._name} holds more than {_ATTACHMENT_LIMIT} images.",
+                    "Pass a few with --let, or ask about each in turn with --each.",
+                )
             self.shortened |= described.shortened
             return self._spend(self._cut(described.text))
         if (fields := _fields(value)) is not None:
@@ -133,15 +149,21 @@ class _Writer:
         return f"{opening}{', '.join(parts)}{closing}"
 
     def _repr(self, value: Any) -> str:
-        if reads_best_as_str(value):
-            return str(value)
+        if text := scalar_text(value):
+            return text
         if is_a(value, "numpy", "str_", "bytes_", "ndarray", "void"):
             return one_line(value.tolist()) if value.size <= WHOLE_LIMIT else f"<array {value.shape}>"
+        if is_a(value, "polars", "LazyFrame"):
+            columns = ", ".join(
+                f"{name}: {kind.base_type()}" for name, kind in value.collect_schema().items()
+            )
+            return f"<polars LazyFrame, not collected ({columns})>"
         if isinstance(value, bytes | bytearray) and len(value) > WHOLE_LIMIT:
             self.shortened = True
             return f"<{count(len(value), 'byte')}>"
-        if type(value).__repr__ is object.__repr__:
-            if type(value).__str__ is not object.__str__:
+        cls: Any = type(value)
+        if cls.__repr__ is object.__repr__:
+            if cls.__str__ is not object.__str__:
                 return without_addresses(str(value))
             # Its author chose to show nothing, and attributes are where clients keep their passwords.
             self.opaque = True

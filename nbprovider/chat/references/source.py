@@ -61,5 +61,5 @@ def _definitions(lines: list[str], name: str) -> Iterator[str]:
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.ClassDef) and node.name == name:
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = (node.decorator_list or [node])[0].lineno
             yield textwrap.dedent("".join(lines[first - 1 : node.end_lineno]))

@@ -1,10 +1,18 @@
-"""One view of pandas and polars objects, column by column, that copies none of them."""
+"""One view of pandas and polars objects, column by column, with no copy of the frame."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from nbprovider.chat.references.described import count, is_a
+
+
+class Statistics(NamedTuple):
+    # None if counting would mean visiting every Python object.
+    nulls: int | None
+    # The minimum and maximum, for numbers and times.
+    extremes: tuple[Any, Any] | None = None
+    mean: float | None = None
 
 
 class Column(Protocol):
@@ -14,11 +22,7 @@ class Column(Protocol):
     def take(self, positions: Sequence[int]) -> list[Any]:
         """The values there, with None for a missing one."""
 
-    def nulls(self) -> int | None:
-        """None if counting would mean visiting every Python object."""
-
-    def extremes(self) -> tuple[Any, Any, float | None] | None:
-        """The minimum, maximum and mean, for numbers and times."""
+    def statistics(self) -> Statistics: ...
 
 
 class Table(NamedTuple):
@@ -69,21 +73,21 @@ class _PandasColumn:
         values = list(taken) if self._values.dtype.kind == "f" else taken.tolist()
         return [None if gap else value for value, gap in zip(values, taken.isna().tolist(), strict=True)]
 
-    def nulls(self) -> int | None:
-        if self.dtype == "object" or getattr(self._values.dtype, "storage", "") == "python":
-            return None
+    def statistics(self) -> Statistics:
         import numpy as np
 
-        return int(np.count_nonzero(self._values.isna()))
-
-    def extremes(self) -> tuple[Any, Any, float | None] | None:
-        kind = self._values.dtype.kind
+        values, kind = self._values, self._values.dtype.kind
+        if self.dtype == "object" or getattr(values.dtype, "storage", "") == "python":
+            return Statistics(None)
+        if isinstance(values.dtype, np.dtype) and not values.to_numpy().flags.contiguous:
+            # In a frame stored row by row, gathering the column once makes each pass far quicker.
+            values = values.copy()
+        nulls = int(np.count_nonzero(values.isna()))
         if kind not in "iufmM":
-            return None
-        values = self._values
+            return Statistics(nulls)
         with warnings.catch_warnings(action="ignore"):
-            has_mean = kind in "iuf" and hasattr(values, "mean")
-            return values.min(), values.max(), values.mean() if has_mean else None
+            mean = values.mean() if kind in "iuf" and hasattr(values, "mean") else None
+            return Statistics(nulls, (values.min(), values.max()), mean)
 
 
 class _PolarsColumn:
@@ -101,11 +105,7 @@ class _PolarsColumn:
             return [value and float(f"{value:.7g}") for value in values]
         return values
 
-    def nulls(self) -> int | None:
-        return int(self._series.null_count())
-
-    def extremes(self) -> tuple[Any, Any, float | None] | None:
-        series = self._series
-        if series.dtype.is_numeric():
-            return series.min(), series.max(), series.mean()
-        return (series.min(), series.max(), None) if series.dtype.is_temporal() else None
+    def statistics(self) -> Statistics:
+        series, is_numeric = self._series, self._series.dtype.is_numeric()
+        extremes = (series.min(), series.max()) if is_numeric or series.dtype.is_temporal() else None
+        return Statistics(series.null_count(), extremes, series.mean() if is_numeric else None)

@@ -47,7 +47,7 @@ class Template:
                 notes.append(f"@{note}" if note.startswith(name) else note)
             if name in self._followed_by_code:
                 notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")
-        return Prompt(self._text(known), tuple(attachments), tuple(notes))
+        return Prompt(self._text(known), tuple(attachments), tuple(dict.fromkeys(notes)))
 
     def _text(self, known: Mapping[str, "Described"]) -> Text:
         pieces: list[str] = []

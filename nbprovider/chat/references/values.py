@@ -1,13 +1,14 @@
 """Turns any value into text and attachments. The same value always gives the same bytes."""
 
 import inspect
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from nbprovider.chat.references import arrays, files, frames, images, source, tables
 from nbprovider.chat.references.described import Described, count, cut, is_a
-from nbprovider.chat.references.literals import describe_literal, reads_best_as_str
+from nbprovider.chat.references.literals import describe_literal, scalar_text
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.messages import Attachment
 from nbprovider.redaction import mask
@@ -60,9 +61,8 @@ def _describe(value: object, name: str) -> Described:
         value = converted
     if isinstance(value, str):
         return _string(value, name)
-    if reads_best_as_str(value):
-        text = mask(str(value))
-        return Described(text, (), f"{name}: {type(value).__name__}")
+    if text := scalar_text(value):
+        return Described(mask(text), (), f"{name}: {type(value).__name__}")
     if isinstance(value, Path):
         described = files.attach(value)
     elif inspect.isroutine(value) or inspect.isclass(value) or _wraps_function(value):
@@ -112,6 +112,4 @@ def _wraps_function(value: object) -> bool:
 
 
 def _reason(error: Exception) -> str:
-    import traceback
-
     return cut(traceback.format_exception_only(error)[0].strip(), 300)
