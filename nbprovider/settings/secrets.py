@@ -61,7 +61,7 @@ def write(name: str, value: str) -> str:
     check_name(name)
     redaction.remember(value)
     path = _path()
-    with _locked(path):
+    with _writing(path):
         listing = _listing(path)
         old_entry = listing.get(name, {}).get("keyring")
         entry = next(entry for entry in _entries(name) if entry != old_entry)
@@ -85,7 +85,7 @@ def delete(name: str) -> bool:
     path = _path()
     if name not in _listing(path):
         return False
-    with _locked(path):
+    with _writing(path):
         listing = dict(_listing(path))
         row = listing.pop(name, None)
         if row and "keyring" in row:
@@ -104,6 +104,12 @@ def place_of(name: str) -> str | None:
     path = _path()
     row = _listing(path).get(name)
     return _place(path, row) if row else None
+
+
+def exclusive(name: str, seconds: float) -> contextlib.AbstractContextManager[None]:
+    """A lock across threads and processes, for reading a secret and replacing it as one step."""
+    check_name(name)
+    return _locked(paths.config_folder() / f"secret.{name}", seconds)
 
 
 def check_name(name: str) -> None:
@@ -191,19 +197,25 @@ def _save(path: Path, listing: Listing) -> None:
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def _writing(path: Path) -> Iterator[None]:
+    with _locked(path, _LOCK_SECONDS):
+        # A killed writer leaves its copy of the secrets behind.
+        for leftover in path.parent.glob(f".{path.name}.*.tmp"):
+            leftover.unlink()
+        yield
+
+
+@contextlib.contextmanager
+def _locked(path: Path, seconds: float) -> Iterator[None]:
     import filelock
 
     try:
         paths.make_private(path.parent)
-        with filelock.FileLock(path.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=PRIVATE):
-            # A killed writer leaves its copy of the secrets behind.
-            for leftover in path.parent.glob(f".{path.name}.*.tmp"):
-                leftover.unlink()
+        with filelock.FileLock(f"{path}.lock", timeout=seconds, mode=PRIVATE):
             yield
     except filelock.Timeout:
         raise ConfigError(
-            f"Another process has been writing {path} for {_LOCK_SECONDS:g} s.",
+            f"Another process has been writing {path} for {seconds:g} s.",
             "Answer any keyring prompt that is open, and try again.",
         ) from None
     except OSError as error:
