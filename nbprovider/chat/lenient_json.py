@@ -10,7 +10,7 @@ from nbprovider.wire.arguments import is_cut_off
 
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 100
-MAX_REPAIR_TOKENS = 100_000
+MAX_REPAIR_TOKENS = 50_000
 
 _FENCE = re.compile(r"(`{3,}+)(?:json[5c]?|[\w+-]*+(?=[ \t\r]*\n))?+(.*)", re.DOTALL | re.IGNORECASE)
 _TOKEN = re.compile(
