@@ -61,5 +61,5 @@ def _definitions(lines: list[str], name: str) -> Iterator[str]:
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.ClassDef) and node.name == name:
-            first = (node.decorator_list or [node])[0].lineno
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             yield textwrap.dedent("".join(lines[first - 1 : node.end_lineno]))
