@@ -1,0 +1,140 @@
+"""One answer, drawn as it arrives.
+
+Only the last output is live. When it has grown enough, its finished part stays behind for good and
+a new output takes the rest, so the bytes sent follow the length of the answer.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from nbprovider.events import Event, ToolFinished, ToolRunning
+from nbprovider.notebook.rendering.footer import ENDINGS, Ending, footer_html, footer_text
+from nbprovider.notebook.rendering.formats import Format, format_named
+from nbprovider.notebook.rendering.markup import quiet
+from nbprovider.notebook.rendering.outputs import Output, Pace, messages_sent, shows_html, uninterrupted
+from nbprovider.notebook.rendering.pieces import Passage, Piece
+from nbprovider.notebook.rendering.terminal import TerminalAnswer
+from nbprovider.notebook.rendering.transcript import Transcript
+from nbprovider.reply import Reply
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+# JupyterLab draws a cell's first 50 outputs, so each new one must be better earned than the last.
+_FIRST_OUTPUT_CHARACTERS = 1_000
+_GROWTH = 1.15
+_FEW_OUTPUTS = 8
+_MANY_OUTPUTS = 32
+_MOST_OUTPUTS = 44
+_CHARACTERS_PER_SECOND = 25_000
+
+
+class AnswerView(Protocol):
+    def show(self, events: Sequence[Event]) -> None:
+        """Call it with no events while the stream is silent, too."""
+
+    def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None: ...
+
+    def abort(self, ending: Ending) -> None:
+        """Keeps what has arrived. Safe after an interrupt at any point."""
+
+
+def answer_view(shell: "InteractiveShell", format: str = "markdown") -> AnswerView:
+    drawing = format_named(format)
+    return NotebookAnswer(shell, drawing) if shows_html(shell) else TerminalAnswer()
+
+
+class NotebookAnswer:
+    def __init__(self, shell: "InteractiveShell", format: Format) -> None:
+        self._shell = shell
+        self._transcript = Transcript(format)
+        self._live = Output(shell)
+        self._footer = Output(shell)
+        self._pace = Pace(_CHARACTERS_PER_SECOND)
+        self._outputs = 1
+        # The kernel's message count after our last update, kept while a tool may be printing.
+        self._messages: int | None = None
+        # Whether a tool's own output lies below the live one.
+        self._overtaken = False
+
+    def show(self, events: Sequence[Event]) -> None:
+        self._notice_tool_output()
+        transcript = self._transcript
+        had_text, had_any = transcript.has_text, transcript.size
+        for event in events:
+            transcript.add(event)
+        first_words = transcript.has_text != had_text or (transcript.size and not had_any)
+        # A tool holds this thread, so there may be no later chance to show that it runs.
+        urgent = first_words or any(isinstance(event, ToolRunning | ToolFinished) for event in events)
+        if urgent or self._pace.due(transcript.size):
+            self._update()
+        if self._messages is not None or any(isinstance(event, ToolRunning) for event in events):
+            self._messages = messages_sent(self._shell) if transcript.tools_running else None
+
+    def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None:
+        self._end(reply)
+        self._footer.write(footer_html(reply, notes), footer_text(reply, notes))
+
+    def abort(self, ending: Ending) -> None:
+        self._end(None)
+        # With nothing to explain, a failure's own message is enough.
+        if not self._footer.exists and (ending == "stopped" or self._transcript.size):
+            self._footer.write(quiet(ENDINGS[ending]), ENDINGS[ending])
+
+    def _end(self, reply: Reply | None) -> None:
+        self._transcript.end(reply)
+        pieces = self._transcript.pieces
+        if self._overtaken and len(pieces) > 1 and isinstance(pieces[-1], Passage):
+            self._leave_behind(pieces[:-1], pieces[-1:])
+        self._write(pieces)
+
+    def _notice_tool_output(self) -> None:
+        if self._messages is None:
+            return
+        messages = messages_sent(self._shell)
+        if messages != self._messages or not messages:
+            # Prints that follow one another share an output.
+            self._outputs += min(messages - self._messages, 3) if not self._overtaken else 0
+            self._overtaken = True
+
+    def _update(self) -> None:
+        began = time.monotonic()
+        if self._outputs < _MOST_OUTPUTS:
+            self._settle()
+        sent = self._write(self._transcript.pieces, self._transcript.indicator())
+        self._pace.record(began, sent, self._transcript.size)
+
+    def _settle(self) -> None:
+        """Leave behind what is finished, if that earns a new output."""
+        pieces = self._transcript.pieces
+        count = next((n for n, piece in enumerate(pieces) if not piece.closed), len(pieces))
+        closed, rest = pieces[:count], pieces[count:]
+        if not rest:
+            return
+        limit = _FIRST_OUTPUT_CHARACTERS * _GROWTH**self._outputs
+        size = sum(len(piece.html()) for piece in closed)
+        live = rest[0]
+        # An update would snap shut a fold that the reader has opened.
+        under_folds = size and isinstance(live, Passage) and self._outputs < _FEW_OUTPUTS
+        below_tool_output = self._overtaken and self._outputs < _MANY_OUTPUTS
+        if closed and (size > limit or under_folds or below_tool_output):
+            self._leave_behind(closed, rest)
+        elif isinstance(live, Passage) and len(live.source) > limit:
+            parts = live.split()
+            if parts and len(parts[0].source) > limit / 2:
+                self._leave_behind([*closed, parts[0]], [parts[1]])
+
+    def _leave_behind(self, finished: list[Piece], rest: list[Piece]) -> None:
+        for piece in finished:
+            piece.html()  # The slow part, which Stop should be able to cut into.
+        with uninterrupted():
+            self._write(finished)
+            self._transcript.pieces[:] = rest
+            self._live = Output(self._shell)
+            self._outputs += 1
+            self._overtaken = False
+
+    def _write(self, pieces: list[Piece], indicator: str = "") -> int:
+        html = "".join([piece.html() for piece in pieces]) + indicator
+        return self._live.write(html, "".join([piece.text for piece in pieces]))

@@ -1,0 +1,66 @@
+"""Markdown to HTML in which nothing runs and nothing is fetched."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nbprovider.notebook.rendering.highlight import code_block
+from nbprovider.notebook.rendering.markup import escape, prose
+from nbprovider.notebook.rendering.maths import block_maths, inline_maths, maths_html
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+LINK_SCHEMES = ("http", "https", "mailto")
+# One line of words. Most answers open with one, and it need not wait for the parser's import.
+_PLAIN_LINE = re.compile(r" {0,3}[^\W\d_](?:[^\W_]|[ ,.;:?!'’()-])*")
+
+
+def markdown_html(source: str) -> str:
+    if _PLAIN_LINE.fullmatch(source):
+        return f"<p>{source.strip()}</p>\n"
+    return str(parser().render(source))
+
+
+@functools.cache
+def parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    markdown = MarkdownIt("js-default")
+    markdown.validateLink = lambda url: url.lower().partition(":")[0] in LINK_SCHEMES and ":" in url  # type: ignore[method-assign]
+    markdown.inline.ruler.before("escape", "maths", inline_maths)
+    markdown.block.ruler.before("table", "maths", block_maths, {"alt": ["paragraph", "blockquote", "list"]})
+    for kind, draw in _DRAWINGS.items():
+        markdown.add_render_rule(kind, _render_rule(draw))
+    return markdown
+
+
+def _render_rule(draw: Callable[["Token"], str]) -> Callable[..., str]:
+    def rule(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:
+        return draw(tokens[index])
+
+    return rule
+
+
+def _image_as_link(token: "Token") -> str:
+    return f'<a href="{escape(str(token.attrs["src"]))}">{prose(token.content or "image")}</a>'
+
+
+def _cell(token: "Token") -> str:
+    # Notebooks align cells to the right, which suits numbers but not prose.
+    return f'<{token.tag} style="{token.attrs.get("style", "text-align:left")}">'
+
+
+_DRAWINGS: dict[str, Callable[["Token"], str]] = {
+    "text": lambda token: prose(token.content),
+    "image": _image_as_link,
+    "fence": lambda token: code_block(token.content, "".join(token.info.split()[:1])),
+    "code_block": lambda token: code_block(token.content),
+    "maths": lambda token: maths_html(token.content, display=bool(token.info)),
+    "maths_block": lambda token: f"<div>{maths_html(token.content, display=True)}</div>\n",
+    "table_open": lambda token: '<table style="margin:0.5em 0">\n',
+    "th_open": _cell,
+    "td_open": _cell,
+}
