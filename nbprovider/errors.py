@@ -14,11 +14,13 @@ NbProviderError
 │   │   ├── BrokenStream
 │   │   └── EmptyResponse
 │   ├── Unreachable              fall back
+│   │   └── TimedOut
 │   ├── UnreadableResponse       fall back
 │   └── RequestRejected          fall back
 │       └── ContextOverflow
 ├── OutputTruncated
 ├── MalformedOutput
+├── TooManyToolRounds
 ├── BudgetExceeded
 └── ReplayError
 """
@@ -123,6 +125,10 @@ class Unreachable(ProviderError):
     """No connection could be made, or the service stayed silent past the timeout."""
 
 
+class TimedOut(Unreachable):
+    """The request was sent, so it may have been billed."""
+
+
 class UnreadableResponse(ProviderError):
     """The response does not follow the protocol, or is past the size limit."""
 
@@ -149,6 +155,10 @@ class OutputTruncated(NbProviderError):
 
 class MalformedOutput(NbProviderError):
     """The model's output could not be made into what was asked for."""
+
+
+class TooManyToolRounds(NbProviderError):
+    """The model kept calling tools past the limit."""
 
 
 class BudgetExceeded(NbProviderError):

@@ -55,6 +55,10 @@ class Reply:
     replayed: bool = False
     # What the user should know about how this answer came about: a fallback, a repair, a hint.
     notes: tuple[str, ...] = ()
+    # What recovery told the model before it gave this answer. It belongs in the history too.
+    lead_in: tuple[Message, ...] = ()
+    # The budget lowered the output limit, and the answer ran into it.
+    cut_by_budget: bool = False
 
     @property
     def text(self) -> str:

@@ -15,7 +15,14 @@ from typing import Any, NamedTuple, cast
 
 import httpx
 
-from nbprovider.errors import BrokenStream, ConfigError, ProviderError, Unreachable, UnreadableResponse
+from nbprovider.errors import (
+    BrokenStream,
+    ConfigError,
+    ProviderError,
+    TimedOut,
+    Unreachable,
+    UnreadableResponse,
+)
 from nbprovider.runtime.connections import Address, new_transport, pool
 from nbprovider.version import __version__
 
@@ -130,7 +137,7 @@ class Exchange:
             return BrokenStream(self._peer, None, "the connection was lost", "Run it again.")
         if isinstance(fault, httpx.ReadTimeout | httpx.WriteTimeout):
             remedy = "Run it again, or raise `timeout` in the provider's block of config.toml."
-            return Unreachable(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)
+            return TimedOut(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)
         if "CERTIFICATE_VERIFY_FAILED" in str(fault):
             remedy = "Add its authority to the system's trust store, or name the file in SSL_CERT_FILE."
             return Unreachable(self._peer, None, f"the certificate of {where} is not trusted", remedy)

@@ -15,7 +15,13 @@ from nbprovider.settings.spelling import mistyped, nearest, suggest
 _MAX_ID_LENGTH = 2048
 
 # The Active model that this process keeps, so that one notebook never reroutes another.
-_kept: dict[Path, str] = {}
+_kept: dict[Path, "Kept"] = {}
+
+
+class Kept(NamedTuple):
+    model_id: str
+    # Picked in this process, rather than fixed by its first request.
+    chosen: bool
 
 
 class Route(NamedTuple):
@@ -85,18 +91,19 @@ def provider_named(config: Config, name: str) -> Provider:
 
 def active_id(config: Config) -> str:
     """`provider/model`, or a provider's name until a request or `use` has fixed the model."""
-    return _kept.get(config.path) or default_provider_name(config)
+    kept = _kept.get(config.path)
+    return kept.model_id if kept else default_provider_name(config)
 
 
-def kept_id(config: Config) -> str | None:
+def kept_active(config: Config) -> Kept | None:
     return _kept.get(config.path)
 
 
-def keep_active(config: Config, model_id: str | None) -> None:
+def keep_active(config: Config, model_id: str | None, *, chosen: bool = False) -> None:
     if model_id is None:
         _kept.pop(config.path, None)
     else:
-        _kept[config.path] = model_id
+        _kept[config.path] = Kept(model_id, chosen)
 
 
 def default_provider_name(config: Config) -> str:

@@ -1,0 +1,69 @@
+"""The same question to several models at once."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from nbprovider.chat.answering import Answer, answer
+from nbprovider.chat.chat import PendingTurn
+from nbprovider.client.access import check_access
+from nbprovider.client.routing import Routing
+from nbprovider.client.stored import recall
+from nbprovider.errors import ConfigError, InputError, NbProviderError
+from nbprovider.events import Done, Event
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.routes import resolve
+from nbprovider.wire.options import settle
+
+MAX_MODELS = 8
+
+
+class Comparison:
+    """`models` are as the user wrote them, with None for the Active one. No column falls back."""
+
+    def __init__(self, turn: PendingTurn, models: Sequence[str | None]) -> None:
+        if len(models) > MAX_MODELS:
+            raise InputError(f"At most {MAX_MODELS} models can be compared at once.", "Leave some out.")
+        if turn.question.toolbox:
+            raise InputError(
+                "Tools cannot be used with --vs: each model would run them.", "Leave out one option."
+            )
+        self._turn = turn
+        self._routings = []
+        self.labels: list[str] = []
+        ids = [_label(model) for model in models]
+        for position, model in enumerate(models):
+            repeats = ids[:position].count(ids[position])
+            self.labels.append(f"{ids[position]} ({repeats + 1})" if repeats else ids[position])
+            fresh = turn.question.options.get("fresh", False)
+            self._routings.append(Routing(model, fallback=False, fresh=fresh, salt=str(repeats or "")))
+
+    async def run(
+        self, emit: Callable[[tuple[int, Event | NbProviderError]], None]
+    ) -> list[Answer | NbProviderError]:
+        """A bridge job. Nothing is sent until every model is known to take the request."""
+        question, history = self._turn.question, self._turn.history
+        config, request = load_config(), await question.request_after(history)
+        for routing in self._routings:
+            if await recall(request, routing) is None:
+                route = resolve(config, routing.model)
+                settle(request, route)
+                await check_access(config, route)
+
+        async def column(index: int, routing: Routing) -> Answer | NbProviderError:
+            try:
+                answered = await answer(question, history, routing, lambda event: emit((index, event)))
+            except NbProviderError as error:
+                emit((index, error))
+                return error
+            emit((index, Done(answered.reply)))
+            return answered
+
+        return await asyncio.gather(*(column(index, routing) for index, routing in enumerate(self._routings)))
+
+
+def _label(model: str | None) -> str:
+    try:
+        return resolve(load_config(), model).id
+    except ConfigError:
+        # A replay folder may answer for it. If not, `run` raises this again.
+        return model or "Active model"

@@ -1,0 +1,35 @@
+"""From a settled request to the HTTP request that carries it."""
+
+import hashlib
+import os
+
+from nbprovider.auth.keys import extra_headers
+from nbprovider.request import Request
+from nbprovider.runtime.http import HttpRequest
+from nbprovider.settings.routes import Route
+from nbprovider.wire.encoding import merged, to_bytes
+from nbprovider.wire.wires import wire_named
+
+_PROCESS = os.urandom(16)
+
+
+def http_request(request: Request, route: Route) -> HttpRequest:
+    """Not yet authorised. The request's history must be adapted."""
+    stream = route.provider.stream or route.quirks.stream_only
+    url, body, headers = wire_named(route.wire).encode(request, route, stream)
+    headers["content-type"] = "application/json"
+    if route.quirks.stream_only:
+        headers["accept"] = "text/event-stream"
+    own = provider_headers(route, request.chat)
+    if "anthropic-beta" in headers.keys() & own.keys():
+        own["anthropic-beta"] += "," + headers["anthropic-beta"]
+    return HttpRequest("POST", url, headers | own, to_bytes(merged(body, request.params)))
+
+
+def provider_headers(route: Route, chat: str | None = None) -> dict[str, str]:
+    """What every request to this provider carries, model lists included."""
+    headers = extra_headers(route.provider)
+    if name := route.quirks.session_header:
+        session = hashlib.sha256(_PROCESS + to_bytes(chat)).hexdigest()[:32]
+        headers.setdefault(name, f"nbprovider-{session}")
+    return headers

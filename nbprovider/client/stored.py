@@ -1,0 +1,163 @@
+"""Answers that were paid for once: the lookup that the replay folder and the bulk store share.
+
+An answer is filed under a digest of the request as the user made it, beside the model and saved
+settings that it was resolved to. Neither holds the prompt, a key, or a limit that a budget lowered.
+"""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from nbprovider.client.access import check_access
+from nbprovider.client.records import from_record, to_record
+from nbprovider.client.routing import Routing
+from nbprovider.errors import ConfigError, ReplayError
+from nbprovider.events import Emit, ReasoningDelta, TextDelta
+from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall
+from nbprovider.reply import Reply
+from nbprovider.request import Request
+from nbprovider.settings.config import Config
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.routes import Route, kept_active, resolve
+
+
+class AnswerStore(Protocol):
+    """Records are JSON objects, each with `resolved` and `reply`."""
+
+    def load(self, key: str) -> list[Json]:
+        """The records under this key, oldest first."""
+
+    def save(self, key: str, record: Json) -> None:
+        """Add the record, in place of any with the same `resolved`."""
+
+    def unreadable(self, key: str) -> ReplayError:
+        """The error for a damaged record."""
+
+
+class Replay:
+    """The folder in use in this process, if any."""
+
+    folder: AnswerStore | None = None
+    offline = False
+
+
+async def recall_or(
+    live: Callable[[], Awaitable[Reply]], request: Request, routing: Routing, emit: Emit
+) -> Reply:
+    """The stored answer to this request; else the live one, which is then stored."""
+    if routing.store is None and Replay.folder is None:
+        return await live()
+    reply = await recall(request, routing)
+    if reply is not None:
+        for event in (ReasoningDelta(reply.reasoning), TextDelta(reply.text)):
+            if event.text:
+                emit(event)
+        return reply
+    if Replay.offline:
+        raise ReplayError(
+            "--fresh needs the model, and replay is offline."
+            if routing.fresh
+            else "No answer is stored for this request.",
+            "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder.",
+        )
+    resolved = _resolution(resolve(load_config(), routing.model))
+    reply = await live()
+    if not reply.cut_by_budget:
+        record = {"resolved": resolved, "asked": routing.model, "reply": to_record(reply)}
+        for store in _stores(routing):
+            store.save(request_key(request, routing), record)
+    return reply
+
+
+async def recall(request: Request, routing: Routing) -> Reply | None:
+    """The stored answer, or None. Every store then has it, so that each is complete alone."""
+    if routing.fresh or not (stores := _stores(routing)):
+        return None
+    config, key = load_config(), request_key(request, routing)
+    try:
+        route = resolve(config, routing.model)
+    except ConfigError:
+        route = None
+    resolved = route and _resolution(route)
+    for store in stores:
+        try:
+            records = store.load(key)
+            record = next((record for record in records if record["resolved"] == resolved), None)
+            if record is None and store is Replay.folder and records:
+                record = await _stand_in(records, config, route, routing)
+            reply = record and from_record(record["reply"])
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            raise store.unreadable(key) from None
+        if record and reply:
+            for other in stores:
+                if other is not store and record not in other.load(key):
+                    other.save(key, record)
+            return reply
+    return None
+
+
+async def _stand_in(
+    records: list[Json], config: Config, route: Route | None, routing: Routing
+) -> Json | None:
+    """What the author's settings gave, for a reader who has other settings or none.
+
+    A folder only ever supplies answers. It never decides where a prompt is sent.
+    """
+    newest_first = [record for record in reversed(records) if record["asked"] == routing.model]
+    if route is None:
+        return next(iter(newest_first), None)
+    same_model = next((record for record in newest_first if record["resolved"]["model"] == route.id), None)
+    if same_model:
+        return same_model if Replay.offline or not await _has_access(config, route) else None
+    kept = kept_active(config)
+    follows_folder = routing.model is None and not (kept and kept.chosen)
+    return next(iter(newest_first), None) if follows_folder else None
+
+
+async def _has_access(config: Config, route: Route) -> bool:
+    try:
+        await check_access(config, route)
+    except ConfigError:
+        return False
+    return True
+
+
+def request_key(request: Request, routing: Routing) -> str:
+    messages = [[message.role, *map(_identity, message.parts)] for message in request.messages]
+    asked = [request.system and request.system.text, messages, request.tools, request.schema]
+    options = [
+        request.max_tokens,
+        request.temperature,
+        request.effort,
+        request.fast,
+        request.params,
+        routing.salt,
+    ]
+    return hashlib.sha256(json.dumps([asked, options], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _stores(routing: Routing) -> list[AnswerStore]:
+    return [store for store in (routing.store, Replay.folder) if store is not None]
+
+
+def _resolution(route: Route) -> Json:
+    saved = route.provider
+    return {
+        "model": route.id,
+        "effort": saved.effort,
+        "max_tokens": saved.max_tokens,
+        "fast": saved.fast_mode,
+    }
+
+
+def _identity(part: Part) -> Any:
+    if isinstance(part, Attachment):
+        return [part.media_type, hashlib.sha256(part.data).hexdigest()]
+    if isinstance(part, Text):
+        return part.text
+    if isinstance(part, Reasoning):
+        return ["reasoning", part.text]
+    if isinstance(part, ToolCall):
+        return ["call", part.name, part.arguments]
+    return ["result", part.text, part.is_error, *map(_identity, part.attachments)]

@@ -1,0 +1,120 @@
+"""The choices that are saved: the Active model, aliases, the fallback chain, fast mode and effort."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from nbprovider.auth.select import credential_for
+from nbprovider.client.turn import chain_route
+from nbprovider.commands.report import Block, Table
+from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
+from nbprovider.settings.checks import NAME
+from nbprovider.settings.config import MAX_CHAIN
+from nbprovider.settings.editing import NotSaved, assign, editing
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.routes import Route, keep_active, resolve, route_for, split_id
+from nbprovider.wire.options import efforts_of
+
+OFF = "off"
+
+
+def use(model_id: str) -> list[Block]:
+    """Make a model Active in this process, and the default of new ones."""
+    config = load_config()
+    provider, model = split_id(config, model_id)
+    route = route_for(provider, model)
+    report: list[Block] = [f"Active model: `{route.id}`"]
+    try:
+        credential_for(config, provider)
+    except ProviderNotConfigured as missing:
+        if provider.profile.cannot_activate:
+            raise ProviderNotConfigured(
+                provider.name, provider.profile.cannot_activate, missing.remedy
+            ) from None
+        report.append(f"{missing.cause} {missing.remedy}")
+    keep_active(config, route.id, chosen=True)
+    try:
+        with editing(config.path) as draft:
+            draft.document["default_provider"] = provider.name
+            if model:
+                draft.set_provider(provider, model=model)
+    except NotSaved as problem:
+        report.append(f"Not saved, so it holds for this process only: {problem.cause}")
+    return report
+
+
+def alias(name: str | None = None, model_id: str | None = None) -> list[Block]:
+    """Set an alias, or remove it with `off`. With no arguments, only list them."""
+    config = load_config()
+    if name is not None:
+        if model_id is None or not re.fullmatch(NAME, name):
+            raise InputError(
+                "An alias is one word, then a model.", "For example: `%llm alias quick ollama/llama3.1`."
+            )
+        if config.provider(name):
+            raise InputError(f"`{name}` is a provider.", "Give the alias another name.")
+        target = None if model_id == OFF else resolve(config, model_id).id
+        with editing(config.path) as draft:
+            assign(draft.table("aliases"), name, target)
+    aliases = load_config().aliases
+    return [Table(("Alias", "Model"), list(aliases.items()))] if aliases else ["There are no aliases."]
+
+
+def fallback(entries: Sequence[str] | None = None) -> list[Block]:
+    """Replace the chain; no entries, or `off`, empty it. With None, only show it."""
+    config = load_config()
+    if entries is not None:
+        chain = [] if list(entries) == [OFF] else [chain_route(config, entry).id for entry in entries]
+        if len(chain) > MAX_CHAIN:
+            raise InputError(f"A fallback chain holds {MAX_CHAIN} models at most.", "Leave some out.")
+        if twice := next((entry for entry in chain if chain.count(entry) > 1), None):
+            raise InputError(f"`{twice}` is in the chain twice.", "Name each model once.")
+        with editing(config.path) as draft:
+            assign(draft.table("fallback"), "chain", chain)
+    if saved := load_config().chain:
+        return ["If the Active model fails: " + ", then ".join(f"`{entry}`" for entry in saved)]
+    return ["There is no fallback chain: a prompt goes to one model only."]
+
+
+def no_fast_mode(route: Route) -> str | None:
+    """Why the model has no fast mode, or None if it has one."""
+    if route.quirks.fast_field:
+        return None
+    return f"{route.id} has no fast mode. OpenAI, ChatGPT and some Claude models have one."
+
+
+def fast(on: bool | None = None, model_id: str | None = None) -> list[Block]:
+    """Save the switch for the provider of this model, or of the Active one. With None, only show it."""
+    config = load_config()
+    route = resolve(config, model_id)
+    reason = no_fast_mode(route)
+    if on and reason:
+        raise InputError(reason)
+    if on is not None:
+        with editing(config.path) as draft:
+            draft.set_provider(route.provider, fast_mode=on or None)
+    elif reason:
+        return [reason]
+    if route.provider.fast_mode if on is None else on:
+        return [f"Fast mode is on for `{route.provider.name}`. Its tokens cost about twice as much."]
+    return [f"Fast mode is off for `{route.provider.name}`."]
+
+
+def effort(level: str | None = None, model_id: str | None = None) -> list[Block]:
+    """Save the provider's effort; `default` leaves it to the model. With None, only show it."""
+    config = load_config()
+    route = resolve(config, model_id)
+    levels = ("default", *efforts_of(route))
+    if level is not None:
+        if level not in levels:
+            raise InputError(f"{route.id} has no effort `{level}`.", f"It takes: {', '.join(levels)}.")
+        with editing(config.path) as draft:
+            draft.set_provider(route.provider, effort=None if level == "default" else level)
+    current = level or route.provider.effort or "default"
+    return [f"Effort for `{route.provider.name}`: `{current}`. The choices are: {', '.join(levels)}."]
+
+
+def active_route() -> Route | None:
+    with contextlib.suppress(ConfigError):
+        return resolve(load_config(), None)
+    return None

@@ -1,0 +1,163 @@
+"""`%%llm`: parse the line, ask, show, and bind."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from nbprovider.accounting.ledger import current_cell
+from nbprovider.auth.keys import remember_known_keys
+from nbprovider.chat.answering import Answer
+from nbprovider.chat.chat import PendingTurn
+from nbprovider.chat.conversation import Conversation
+from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of
+from nbprovider.chat.question import make_question
+from nbprovider.errors import NbProviderError
+from nbprovider.events import Event, Notice
+from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
+from nbprovider.notebook.namespace import options_for
+from nbprovider.notebook.rendering.answer import answer_view
+from nbprovider.notebook.session import Session
+from nbprovider.reply import Reply
+from nbprovider.runtime import bridge
+from nbprovider.settings.loading import load_config
+
+if TYPE_CHECKING:
+    from nbprovider.chat.references.described import Described
+
+_FIX = (
+    "The notebook cell above failed. Explain the cause in a few sentences. "
+    "Then give the whole corrected cell in one fenced Python block."
+)
+
+
+class Abortable(Protocol):
+    def abort(self, why: Any, /) -> None: ...
+
+
+def run_cell(session: Session, line: str, body: str) -> None:
+    typed = parse_cell_options(line)
+    current_cell.set(session.cell_label)
+    if typed.each is not None:
+        from nbprovider.notebook.each import run_each
+
+        run_each(session, typed, body, _context(session, typed))
+    elif (reply := _ask(session, typed, body, _context(session, typed))) and typed.format == "code":
+        _offer_code(session, reply, code_blocks(reply.text))
+
+
+def run_fix(session: Session, line: str) -> None:
+    """`%llm fix`. It stays out of the conversations unless one is named."""
+    from nbprovider.notebook.failure import last_failure
+
+    typed = parse_cell_options(line)
+    typed.once = typed.chat is None
+    remember_known_keys(load_config())
+    if reply := _ask(session, typed, _FIX, [*_context(session, typed), last_failure(session.cells)]):
+        # Models often quote the broken code before the mended one.
+        _offer_code(session, reply, code_blocks(reply.text)[-1:])
+
+
+@contextlib.contextmanager
+def aborting(view: Abortable) -> Iterator[None]:
+    """Leave what was shown on screen, and say how it ended."""
+    try:
+        yield
+    except BaseException as error:
+        view.abort("stopped" if isinstance(error, KeyboardInterrupt) else "failed")
+        raise
+
+
+def _ask(session: Session, typed: CellOptions, body: str, context: "list[Described]") -> Reply | None:
+    instruction = INSTRUCTIONS[typed.format or "markdown"]
+    question = make_question(body, options_for(session, typed), context=context, instruction=instruction)
+    if typed.once:
+        turn = PendingTurn(question, Conversation(), None)
+    else:
+        name = typed.chat or DEFAULT_CHAT
+        turn = PendingTurn(question, session.chat(name), name, session.claim_turn(name))
+    if typed.dry_run:
+        from nbprovider.notebook.dry_run import show_dry_run
+
+        show_dry_run(session, turn.question, turn.history, [typed.model, *typed.vs])
+        return None
+    if typed.vs:
+        return _compare(session, typed, turn)
+
+    view = answer_view(session.shell, format=_display_format(typed))
+    with aborting(view):
+        answered = bridge.follow(turn.run, view.show)
+    if typed.output:
+        session.shell.user_ns[typed.output] = _value(typed, answered.reply)
+    view.finish(answered.reply, notes=_record(typed, turn, answered))
+    return answered.reply
+
+
+def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply | None:
+    from nbprovider.chat.compare import Comparison
+    from nbprovider.notebook.rendering.columns import columns_view
+
+    comparison = Comparison(turn, [typed.model, *typed.vs])
+    view = columns_view(session.shell, comparison.labels, format=_display_format(typed))
+
+    def show(batch: list[tuple[int, Event | NbProviderError]]) -> None:
+        view.show([(index, item) for index, item in batch if not isinstance(item, NbProviderError)])
+        for index, item in batch:
+            if isinstance(item, NbProviderError):
+                view.fail(index, item)
+
+    with aborting(view):
+        if turn.question.notes:
+            show([(0, Notice(note)) for note in turn.question.notes])
+        first, *_ = results = bridge.follow(comparison.run, show)
+        answers = {
+            label: r for label, r in zip(comparison.labels, results, strict=True) if isinstance(r, Answer)
+        }
+        if isinstance(first, NbProviderError) and not answers:
+            raise first
+    if typed.output:
+        session.shell.user_ns[typed.output] = {label: _value(typed, a.reply) for label, a in answers.items()}
+    if isinstance(first, NbProviderError):
+        view.finish(notes=[] if typed.once else ["the first model failed, so the chat is unchanged"])
+        return None
+    view.finish(notes=_record(typed, turn, first))
+    return first.reply
+
+
+def _context(session: Session, typed: CellOptions) -> "list[Described]":
+    if typed.cells is None:
+        return []
+    remember_known_keys(load_config())
+    return [session.cells.recent(typed.cells)]
+
+
+def _record(typed: CellOptions, turn: PendingTurn, answered: Answer) -> list[str]:
+    """Enter the turn in its chat, and say what the footer should tell of that."""
+    notes = [f"chat {typed.chat}"] if typed.chat else []
+    if earlier := len(turn.earlier):
+        notes.append(f"{earlier} earlier turn{'s' * (earlier > 1)} sent")
+    if left := turn.record(answered):
+        notes.append(f"{left} later turn{'s' * (left > 1)} left the history until run again")
+    return notes
+
+
+def _display_format(typed: CellOptions) -> str:
+    return "json" if typed.type is not None else typed.format or "markdown"
+
+
+def _value(typed: CellOptions, reply: Reply) -> Any:
+    return reply.value if typed.type is not None else content_of(reply.text, typed.format or "markdown")
+
+
+def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
+    """Put the code in a new cell, unexecuted. A reply with no fence counts only if all of it is Python."""
+    from nbprovider.commands.report import printable
+
+    code = printable("\n\n".join(blocks) or reply.text.strip())
+    if not blocks:
+        import ast
+
+        try:
+            ast.parse(code)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return
+    session.shell.set_next_input(code, replace=False)

@@ -1,0 +1,84 @@
+"""`%load_ext nbprovider`. It only registers hooks: everything else is imported when first used."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from IPython.core.completer import CompletionContext, context_matcher
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import no_var_expand
+
+from nbprovider.notebook.session import Session
+
+# Kept when the extension is unloaded, so that reloading it loses no conversation.
+_sessions: WeakKeyDictionary[InteractiveShell, Session] = WeakKeyDictionary()
+_undo: WeakKeyDictionary[InteractiveShell, list[Callable[[], object]]] = WeakKeyDictionary()
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    if shell in _undo:
+        return
+    session = _sessions.setdefault(shell, Session(shell))
+
+    @no_var_expand
+    def llm(line: str, cell: str | None = None) -> Any:
+        """Ask a language model with `%%llm`, or run a command with `%llm`. `%llm help` says more."""
+        try:
+            if cell is None:
+                from nbprovider.notebook.line_magic import run_command
+
+                return run_command(session, line)
+            from nbprovider.notebook.cell_magic import run_cell
+
+            return run_cell(session, line, session.as_typed(cell))
+        except KeyboardInterrupt as stop:
+            # IPython shows this in place of a traceback through our code.
+            vars(stop)["_render_traceback_"] = lambda: ["KeyboardInterrupt: stopped"]
+            raise
+
+    @context_matcher(identifier="nbprovider")
+    def complete(context: CompletionContext) -> Any:
+        if "%llm" not in context.full_text:
+            return {"completions": []}
+        from nbprovider.notebook.completion import complete
+
+        return complete(session, context)
+
+    shell.register_magic_function(llm, "line_cell")
+    shell.input_transformers_cleanup.insert(0, _keep_as_typed)
+    shell.Completer.custom_matchers.append(complete)
+    shell.events.register("pre_run_cell", session.before_cell)
+    shell.events.register("post_run_cell", session.after_cell)
+    session.cells.install()
+    _undo[shell] = [
+        lambda: [magics.pop("llm", None) for magics in shell.magics_manager.magics.values()],
+        lambda: shell.input_transformers_cleanup.remove(_keep_as_typed),
+        lambda: shell.Completer.custom_matchers.remove(complete),
+        lambda: shell.events.unregister("pre_run_cell", session.before_cell),
+        lambda: shell.events.unregister("post_run_cell", session.after_cell),
+        session.cells.uninstall,
+    ]
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    for step in _undo.pop(shell, ()):
+        step()
+    if loop := sys.modules.get("nbprovider.runtime.loop"):
+        loop.shutdown()
+
+
+def _keep_as_typed(lines: list[str]) -> list[str]:
+    """Call the magic before IPython strips `>>>` from a body, or reads a final `?` as a request for help."""
+    start = next((i for i, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")), 0)
+    if not lines or not (magic := re.match(r"\s*(%%?)llm(?:\s|$)", lines[start])):
+        return lines
+    line, body = lines[start][magic.end() :].strip(), "".join(lines[start + 1 :])
+    if magic[1] == "%%":
+        return [f"get_ipython().run_cell_magic('llm', {line!r}, {body or ' '!r})\n"]
+    return lines if body.strip() else [f"get_ipython().run_line_magic('llm', {line!r})\n"]
+
+
+# This keeps it out of the terminal's test for a finished cell, which would end `%%llm` at its first line.
+vars(_keep_as_typed)["has_side_effects"] = True

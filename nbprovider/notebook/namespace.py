@@ -1,0 +1,83 @@
+"""From a `%%llm` line to the keywords of the Python API, by way of the user's variables."""
+
+import sys
+import typing
+from collections import ChainMap
+from typing import Any, cast
+
+from nbprovider.chat.options import Options
+from nbprovider.errors import InputError
+from nbprovider.messages import ToolCall
+from nbprovider.notebook.cell_options import CellOptions
+from nbprovider.notebook.session import Session
+
+_PASSED_ON = ("model", "system", "effort", "fast", "max_tokens", "temperature", "cache", "attach", "fresh")
+# So that `-t Literal[...]` works without an import.
+_TYPING_NAMES = {name: getattr(typing, name) for name in ("Annotated", "Any", "Literal", "Optional", "Union")}
+
+
+def options_for(session: Session, line: CellOptions) -> Options:
+    options: dict[str, Any] = {name: getattr(line, name) for name in _PASSED_ON}
+    options |= {"params": dict(line.param), "fallback": line.fallback or None}
+    if not line.raw:
+        given = {name: evaluate(session, expression, f"--let {name}") for name, expression in line.let}
+        options["let"] = ChainMap(given, session.shell.user_ns)
+    if line.type is not None:
+        options["type"] = evaluate(session, line.type, "--type")
+    if line.tool:
+        options["tools"] = [_tool(session, name) for name in line.tool]
+    if line.approve:
+        if not session.can_ask_user:
+            raise _nobody_to_ask()
+        options["approve"] = _approve
+    return cast(Options, options)
+
+
+def evaluate(session: Session, expression: str, option: str) -> Any:
+    """The value of an expression that the user wrote on the magic line."""
+    namespace = session.shell.user_ns
+    try:
+        return eval(expression, _TYPING_NAMES | namespace if option == "--type" else namespace)
+    except Exception as error:
+        remedy = (
+            "Run the cell that defines it."
+            if isinstance(error, NameError)
+            else "It must be a Python expression."
+        )
+        if option.startswith("--let") and isinstance(error, NameError | SyntaxError):
+            remedy += f" For plain text, quote twice: {option}=\"'text'\"."
+        raise InputError(f"{option}: {type(error).__name__}: {str(error)[:300]}", remedy) from None
+
+
+def _tool(session: Session, name: str) -> Any:
+    mcp = sys.modules.get("nbprovider.chat.tools.mcp")
+    servers = mcp.servers() if mcp else {}
+    if name in servers:
+        return servers[name]
+    value = session.shell.user_ns.get(name)
+    # `files` is also a common name for a list of paths.
+    if name == "files" and not callable(value):
+        return name
+    if name.isidentifier() and value is None:
+        from nbprovider.settings.spelling import nearest
+
+        functions = [key for key, found in session.shell.user_ns.items() if callable(found)]
+        match = nearest(name, (*functions, *servers, "files"))
+        remedy = f"Did you mean `{match}`?" if match else "Run the cell that defines it, or `%llm mcp add`."
+        raise InputError(f"Unknown tool `{name}`.", remedy)
+    return evaluate(session, name, "--tool")
+
+
+def _approve(call: ToolCall) -> bool:
+    # `repr` writes out control characters, so the model cannot disguise what it asks for.
+    arguments = ", ".join(f"{repr(name)[1:-1]}={value!r}" for name, value in (call.arguments or {}).items())
+    try:
+        return input(f"Run {call.name}({arguments})? [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, NotImplementedError):
+        raise _nobody_to_ask() from None
+
+
+def _nobody_to_ask() -> InputError:
+    return InputError(
+        "--approve needs someone to answer, and nobody can here.", "Run it by hand, or leave it out."
+    )
