@@ -102,6 +102,7 @@ def render(fail, host, seen):
         shape = ollama
     headers = {}
     if shape is bedrock:
-        kind = fail.code or BEDROCK_TYPES.get(fail.status, "InternalServerException")
+        named = fail.code and fail.code.endswith("Exception")
+        kind = fail.code if named else BEDROCK_TYPES.get(fail.status, "InternalServerException")
         headers["x-amzn-errortype"] = f"{kind}:com.amazon.bedrock"
     return as_json(shape(fail.status, fail.message, fail.code), fail.status, headers | fail.headers)

@@ -21,10 +21,10 @@ class Host:
     model_rules: bool = False  # whether a model's name selects its maker's rules
     open_listing: bool = False  # whether the model list needs no key
     caches: bool = True
-    # The rest describes its Chat Completions.
     extra_fields: tuple = ()  # known here, though not to OpenAI
     refused_fields: tuple = ()
     unknown_field: tuple = (400, "Unknown parameter: '{field}'.", "unknown_parameter")
+    # The rest describes its Chat Completions.
     limit_fields: tuple = ("max_completion_tokens", "max_tokens")
     developer_role: bool = False
     reasoning_field: str | None = "reasoning_content"
@@ -63,6 +63,7 @@ HOSTS = {
             ("responses",),
             bad_key=(401, "Provided authentication token is expired.", "token_expired"),
             error_shape=errors.codex,
+            unknown_field=(400, "Unsupported parameter: {field}", None),
             model_rules=True,
         ),
         Host(
@@ -71,6 +72,7 @@ HOSTS = {
             key_headers=("x-api-key", "authorization"),
             bad_key=(401, "invalid x-api-key", None),
             error_shape=errors.anthropic,
+            unknown_field=(400, "{field}: Extra inputs are not permitted", None),
             model_rules=True,
         ),
         Host(
@@ -78,6 +80,7 @@ HOSTS = {
             ("bedrock_converse",),
             bad_key=(403, "Authentication failed: Please make sure your API Key is valid.", None),
             error_shape=errors.bedrock,
+            unknown_field=(400, "Malformed input request: extraneous key [{field}] is not permitted.", None),
             model_rules=True,
         ),
         Host(

@@ -9,7 +9,7 @@ def _position(frames, deltas):
         return None
     indexes = [index for index, frame in enumerate(frames) if isinstance(frame, Delta)]
     if not indexes:
-        return 1
+        return min(1, len(frames) - 1)
     return indexes[0] if deltas == 0 else indexes[min(deltas, len(indexes)) - 1] + 1
 
 

@@ -57,6 +57,7 @@ class Seen:
     attachments: list = field(default_factory=list, repr=False)
     blocks: list = field(default_factory=list, repr=False)
     usage: dict | None = None  # input (including the cache), output, cached, written
+    truncated: bool = False  # whether Ollama silently cut the prompt
     reply_id: str | None = None
     refusal: str | None = None  # why the fake itself said no, a bad key included
 

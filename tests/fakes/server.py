@@ -1,30 +1,27 @@
 """The fake provider: routes a request, judges it, and plays the next scripted step."""
 
 import json
-import re
 import threading
 from collections import deque
 from functools import partial
 
-from tests.fakes import errors
+from tests.fakes import errors, shapes
 from tests.fakes.answer import Delta, plan
-from tests.fakes.cache import CacheResult
+from tests.fakes.cache import PromptCache
 from tests.fakes.connection import Listener
+from tests.fakes.credentials import authenticate, check_headers
+from tests.fakes.diagnostics import diagnose
 from tests.fakes.hosts import HOSTS
+from tests.fakes.listings import listing
 from tests.fakes.playback import play
+from tests.fakes.protocols import PROTOCOLS, judge, parse, wire_of
+from tests.fakes.rules.common import ollama_window
 from tests.fakes.script import Drop, Fail, Raw, Say
 from tests.fakes.seen import Refusal, require
-from tests.fakes.wires import anthropic_messages, chat_completions, responses
-
-WIRES = {
-    "responses": (r"/responses$", responses),
-    "chat_completions": (r"/chat/completions$", chat_completions),
-    "anthropic_messages": (r"/messages$", anthropic_messages),
-}
 
 
 class FakeServer:
-    """`key` is a string, a test of the token, or None for no check."""
+    """`key` is a string, a test of the token, or None for no check. `aws_keys` is an id and a secret."""
 
     def __init__(self, host="openai", key="sk-test-0123456789", *, aws_keys=None, validate=True):
         self.host = HOSTS[host]
@@ -32,17 +29,27 @@ class FakeServer:
         self.aws_keys = aws_keys
         self.validate = validate
         self.default = Say("ok")
+        self.routes = {}  # path suffix: the step, or callable, for a request that is not inference
         self.models = ["small", "large"]
+        self.page_size = 1000  # caps a page of a paged list
+        self.context_length = None  # in tokens, in place of the model's own
+        self.capabilities = ["completion", "tools", "thinking", "vision"]  # of Ollama's models
         self.now = 0.0
         self.requests = []
         self.other_requests = []
-        self.rejections = []
+        self.rejections = []  # a bad key is not among them
         self.issued = {}  # by item or call id: what must come back with it
+        self.answered = {}  # by reply id: its request
+        self._cache = PromptCache()
         self._steps = deque()
         self._releases = 0
         self._lock = threading.Lock()
 
     def __enter__(self):
+        # Loaded here so that a test's short timeout never has to cover it.
+        for wire in self.host.wires:
+            if self.validate and wire in shapes.SOURCES:
+                shapes.load(wire)
         self._listener = Listener(self._serve)
         self.port = self._listener.address[1]
         self.root = f"http://127.0.0.1:{self.port}"
@@ -69,6 +76,7 @@ class FakeServer:
 
     def _serve(self, connection, seen):
         releases = self._releases
+        seen.wire = wire_of(seen)
         step = self._decide(seen)
         if callable(step):
             step = step(seen)
@@ -85,29 +93,54 @@ class FakeServer:
                 raise TypeError(f"Not a step: {step!r}")
 
     def _decide(self, seen):
-        seen.wire = next((name for name, (path, _) in WIRES.items() if re.search(path, seen.path)), None)
-        if not seen.wire:
-            self.other_requests.append(seen)
-            return errors.as_json({"object": "list", "data": [{"id": name} for name in self.models]})
-        seen.json = json.loads(seen.body)
-        WIRES[seen.wire][1].read(seen, self.host)
-        self.requests.append(seen)
+        step = invalid = denied = None
         try:
-            tokens = [seen.headers.get(name, "").removeprefix("Bearer ") for name in self.host.key_headers]
-            status, message, code = self.host.bad_key
-            ok = self.key is None or any(self.key(t) if callable(self.key) else t == self.key for t in tokens)
-            require(ok, message.format(key=tokens[0]), status, code)
+            step = self._inspect(seen)
         except Refusal as refusal:
-            return Fail(refusal.status, refusal.message, refusal.code)
+            invalid = refusal
+        try:
+            if seen.wire or not self.host.open_listing:
+                authenticate(self, seen)
+        except Refusal as refusal:
+            denied = refusal
         with self._lock:
-            return self._steps.popleft() if self._steps else self.default
+            (self.requests if seen.wire else self.other_requests).append(seen)
+            if refusal := denied or invalid:
+                seen.refusal = refusal.message
+                if not denied:
+                    self.rejections.append(refusal.message)
+                return Fail(refusal.status, refusal.message, refusal.code)
+            return step or (self._steps.popleft() if self._steps else self.default)
+
+    def _inspect(self, seen):
+        """Returns the step for a request that is not inference."""
+        if seen.wire:
+            try:
+                judge(self, seen)
+            finally:
+                # A fault of route or header comes before any in the body.
+                require(seen.wire in self.host.wires, f"No route for {seen.path} on {self.host.name}.", 404)
+                check_headers(self.host, seen)
+            return None
+        check_headers(self.host, seen)
+        if seen.body:
+            parse(seen)
+        scripted = (step for suffix, step in self.routes.items() if seen.path.endswith(suffix))
+        return next(scripted, None) or errors.as_json(listing(self, seen))
 
     def _say(self, connection, seen, say, released):
-        wire = WIRES[seen.wire][1]
-        answer = plan(say, seen, CacheResult())
+        wire = PROTOCOLS[seen.wire].wire
+        cached = self._cache.look_up(self.host, seen, self.now)
+        cached.diagnostics = diagnose(self, seen, cached)
+        answer = plan(say, seen, cached)
+        if seen.truncated:
+            answer.usage["input"] = ollama_window(self, seen)
         seen.usage, seen.reply_id = answer.usage, wire.reply_id(answer)
+        self.answered[seen.reply_id] = seen
         if say.wait:
             connection.pause(say.wait)
+        # As on the real services, an entry can be read only once the reply that wrote it has begun.
+        self._cache.store(cached, self.now)
         if seen.stream:
             content_type, frames = wire.CONTENT_TYPE, wire.frames(self, seen, answer)
         elif say.error_after:
@@ -117,7 +150,8 @@ class FakeServer:
         else:
             # A buffered body counts as one delta and a remainder, so a fault can cut it.
             body = json.dumps(wire.whole(self, seen, answer)).encode()
-            content_type, frames = "application/json", [Delta(body[: len(body) // 2]), body[len(body) // 2 :]]
+            half = len(body) // 2
+            content_type, frames = "application/json", [Delta(body[:half]), body[half:]]
         if self.host.name == "chatgpt":
             content_type = None
         connection.send_head(200, {"content-type": content_type, "x-request-id": f"req_{answer.serial}"})

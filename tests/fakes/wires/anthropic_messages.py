@@ -77,6 +77,7 @@ def _content(server, seen, answer):
         content.append(({"type": "text", "text": answer.text}, answer.pieces))
     for call in answer.calls:
         block = {"type": "tool_use", "id": f"toolu_{call.serial}", "name": call.name, "input": call.parsed}
+        server.issued[block["id"]] = answer.reasoning
         content.append((block, call.fragments))
     return content
 

@@ -64,9 +64,9 @@ def _calls(server, answer):
     for call in answer.calls:
         function = {"name": call.name, "arguments": call.arguments}
         calls.append({"id": host.call_id_prefix + call.serial, "type": "function", "function": function})
-    if calls and answer.thoughts:
+    if calls:
         server.issued[calls[0]["id"]] = answer.reasoning
-        if host.reasoning_replay == "extra_content":
+        if answer.thoughts and host.reasoning_replay == "extra_content":
             calls[0]["extra_content"] = {"google": {"thought_signature": seal(host, calls[0]["id"])}}
     return calls
 

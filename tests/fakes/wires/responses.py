@@ -48,8 +48,8 @@ def _read_parts(seen, role, content, index):
             seen.add_data_url(role, url, index)
         elif role != "tool":
             seen.add_text(role, part.get("text", part.get("refusal", "")), index)
-        if part.get("prompt_cache_breakpoint"):
-            seen.mark("explicit")
+        if marker := part.get("prompt_cache_breakpoint"):
+            seen.mark(marker.get("ttl", "explicit"))
 
 
 def _thoughts(server, seen, answer):
@@ -73,13 +73,14 @@ def _output(server, seen, answer):
             part = {"type": "refusal", "refusal": answer.text}
         item = {"type": "message", "id": f"msg_{answer.serial}", "role": "assistant", "content": [part]}
         if answer.thoughts:
-            item["phase"] = server.issued[item["id"]] = "commentary" if answer.calls else "final_answer"
+            item["phase"] = "commentary" if answer.calls else "final_answer"
+            server.issued[item["id"]] = {"reasoning": f"rs_{answer.serial}", "phase": item["phase"]}
         output.append((item | {"status": "completed"}, answer.pieces))
     for call in answer.calls:
         item = {"type": "function_call", "id": f"fc_{call.serial}", "call_id": f"call_{call.serial}"}
         item |= {"name": call.name, "arguments": call.arguments, "status": "completed"}
         if answer.thoughts:
-            server.issued[item["id"]] = f"rs_{answer.serial}"
+            server.issued[item["id"]] = {"reasoning": f"rs_{answer.serial}"}
         output.append((item, call.fragments))
     if answer.stop == "length" and output and "status" in output[-1][0]:
         output[-1][0]["status"] = "incomplete"

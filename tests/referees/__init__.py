@@ -1,0 +1,1 @@
+"""Checks of the fake provider itself, against the vendors' own clients and documented rules."""
