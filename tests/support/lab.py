@@ -198,9 +198,8 @@ class Notebook:
     def output_area(self, index):
         """A Playwright locator."""
         self.page.evaluate(f"{PANEL}.content.scrollToItem({index}).then(() => null, () => null)")
-        self.page.evaluate(
-            f"{PANEL}.content.widgets.forEach((c, n) => c.outputArea && (c.outputArea.node.id = `outputs-${{n}}`))"
-        )
+        name_area = "(cell, n) => { if (cell.outputArea) cell.outputArea.node.id = `outputs-${n}` }"
+        self.page.evaluate(f"{PANEL}.content.widgets.forEach({name_area})")
         return self.page.locator(f"#outputs-{index}")
 
     def save(self):

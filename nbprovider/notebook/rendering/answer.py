@@ -27,6 +27,7 @@ _GROWTH = 1.15
 _FEW_OUTPUTS = 8
 _MANY_OUTPUTS = 32
 _MOST_OUTPUTS = 44
+_OUTPUTS_PER_TOOL = 3
 _CHARACTERS_PER_SECOND = 25_000
 
 
@@ -55,8 +56,8 @@ class NotebookAnswer:
         self._outputs = 1
         # The kernel's message count after our last update, kept while a tool may be printing.
         self._messages: int | None = None
-        # Whether a tool's own output lies below the live one.
-        self._overtaken = False
+        # How many pieces came before a tool's own output, when that lies below the live one.
+        self._overtaken = 0
 
     def show(self, events: Sequence[Event]) -> None:
         self._notice_tool_output()
@@ -85,8 +86,8 @@ class NotebookAnswer:
     def _end(self, reply: Reply | None) -> None:
         self._transcript.end(reply)
         pieces = self._transcript.pieces
-        if self._overtaken and len(pieces) > 1 and isinstance(pieces[-1], Passage):
-            self._leave_behind(pieces[:-1], pieces[-1:])
+        if 0 < self._overtaken < len(pieces):
+            self._leave_behind(pieces[: self._overtaken], pieces[self._overtaken :])
         self._write(pieces)
 
     def _notice_tool_output(self) -> None:
@@ -95,8 +96,9 @@ class NotebookAnswer:
         messages = messages_sent(self._shell)
         if messages != self._messages or not messages:
             # Prints that follow one another share an output.
-            self._outputs += min(messages - self._messages, 3) if not self._overtaken else 0
-            self._overtaken = True
+            if not self._overtaken:
+                self._outputs += min(messages - self._messages, _OUTPUTS_PER_TOOL)
+            self._overtaken = len(self._transcript.pieces)
 
     def _update(self) -> None:
         began = time.monotonic()
@@ -109,6 +111,11 @@ class NotebookAnswer:
         """Leave behind what is finished, if that earns a new output."""
         pieces = self._transcript.pieces
         count = next((n for n, piece in enumerate(pieces) if not piece.closed), len(pieces))
+        if self._overtaken and self._outputs < _MANY_OUTPUTS:
+            count = min(count, self._overtaken)
+            if 0 < count < len(pieces):
+                self._leave_behind(pieces[:count], pieces[count:])
+            return
         closed, rest = pieces[:count], pieces[count:]
         if not rest:
             return
@@ -117,8 +124,7 @@ class NotebookAnswer:
         live = rest[0]
         # An update would snap shut a fold that the reader has opened.
         under_folds = size and isinstance(live, Passage) and self._outputs < _FEW_OUTPUTS
-        below_tool_output = self._overtaken and self._outputs < _MANY_OUTPUTS
-        if closed and (size > limit or under_folds or below_tool_output):
+        if closed and (size > limit or under_folds):
             self._leave_behind(closed, rest)
         elif isinstance(live, Passage) and len(live.source) > limit:
             parts = live.split()
@@ -133,7 +139,7 @@ class NotebookAnswer:
             self._transcript.pieces[:] = rest
             self._live = Output(self._shell)
             self._outputs += 1
-            self._overtaken = False
+            self._overtaken = 0
 
     def _write(self, pieces: list[Piece], indicator: str = "") -> int:
         html = "".join([piece.html() for piece in pieces]) + indicator

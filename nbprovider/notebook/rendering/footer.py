@@ -23,7 +23,8 @@ def footer_text(reply: Reply, notes: Sequence[str] = ()) -> str:
 
 def footer_html(reply: Reply, notes: Sequence[str] = ()) -> str:
     warning = [f"<b>{_STOPS[reply.stop]}</b>"] if reply.stop in _STOPS else []
-    facts = [prose(mask(fact)) for fact in _facts(reply)]
+    # In a narrow column, lines break between facts.
+    facts = [f'<span style="display:inline-block">{prose(mask(fact))}</span>' for fact in _facts(reply)]
     return quiet(_SEPARATOR.join([*warning, *facts, *map(sentence, filter(None, [*reply.notes, *notes]))]))
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _LONGEST_CODE = 30_000
 _LONGEST_LINE = 1_000
 _BOX = "margin:0.5em 0;padding:0.6em 0.8em;border-radius:4px;background-color:rgba(128,128,128,0.1)"
-_BARE = "margin:0;padding:0;background-color:transparent;white-space:pre-wrap"
+_BARE = "margin:0;padding:0;background-color:transparent;white-space:pre-wrap;word-break:normal"
 
 
 def code_block(code: str, language: str = "") -> str:

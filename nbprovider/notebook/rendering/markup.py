@@ -10,7 +10,8 @@ import re
 from nbprovider.redaction import mask
 
 RULE = "rgba(128,128,128,0.35)"
-QUIET = "opacity:0.7;font-size:0.9em"
+_QUIET = "opacity:0.7;font-size:0.9em"
+_INDENT = f"margin:0.3em 0 0.5em 0.3em;padding-left:0.9em;border-left:2px solid {RULE}"
 _MATHS_TRIGGER = re.compile(r"[$\\]")
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
 
@@ -42,16 +43,16 @@ def preformatted(text: str) -> str:
 
 
 def quiet(content: str) -> str:
-    return f'<div style="{QUIET};margin:0.2em 0">{content}</div>'
+    return f'<div style="{_QUIET};margin:0.2em 0">{content}</div>'
 
 
 def indented(content: str) -> str:
-    return f'<div style="margin:0.3em 0 0.5em 0.3em;padding-left:0.9em;border-left:2px solid {RULE}">{content}</div>'
+    return f'<div style="{_INDENT}">{content}</div>'
 
 
 def folded(summary: str, content: str) -> str:
     return (
-        f'<details style="margin:0.2em 0"><summary style="{QUIET};cursor:pointer">{summary}</summary>'
+        f'<details style="margin:0.2em 0"><summary style="{_QUIET};cursor:pointer">{summary}</summary>'
         f"{indented(content)}</details>"
     )
 

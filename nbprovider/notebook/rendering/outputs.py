@@ -28,7 +28,7 @@ def messages_sent(shell: "InteractiveShell") -> int:
     """Rises when anything prints or displays. Stays at 0 in a kernel that keeps no count."""
     sys.stdout.flush()
     sys.stderr.flush()
-    return getattr(getattr(shell.display_pub, "session", None), "msg_count", 0)
+    return getattr(getattr(shell.display_pub, "session", None), "message_count", 0)
 
 
 @contextlib.contextmanager

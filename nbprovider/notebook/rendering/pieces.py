@@ -116,7 +116,7 @@ class Call(Piece):
         if self.call is None:
             state = "not run" if self.closed else "preparing…"
             return quiet(f"<code>{escape(shorten(self.name, 80))}</code> · {state}")
-        body = preformatted(_excerpt(_arguments(self.call, indent=2)))
+        body = preformatted(_excerpt(_arguments(self.call)))
         if self.result is None:
             state = "did not finish" if self.closed else "running…"
         else:
@@ -174,8 +174,8 @@ def signature(call: ToolCall) -> str:
     return f"{shorten(call.name, 80)}({shorten(mask(', '.join(pairs)), 80)})"
 
 
-def _arguments(call: ToolCall, indent: int) -> str:
-    return call.malformed if call.arguments is None else _json(call.arguments, indent)
+def _arguments(call: ToolCall) -> str:
+    return call.malformed if call.arguments is None else _json(call.arguments, indent=2)
 
 
 def _json(value: object, indent: int | None = None) -> str:
