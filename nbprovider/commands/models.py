@@ -1,0 +1,88 @@
+"""The models that the user can reach. Providers are asked at once, and one's failure is only its own."""
+
+import asyncio
+from typing import NamedTuple
+
+from nbprovider.client.discovery import list_models
+from nbprovider.commands.readiness import readiness, with_tilde
+from nbprovider.commands.report import Block, Cell, Chip, Table
+from nbprovider.errors import ConfigError, NbProviderError, Unreachable
+from nbprovider.runtime import bridge
+from nbprovider.settings.config import Config
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.provider import Provider
+from nbprovider.settings.routes import provider_named, resolve
+
+# By provider, for Tab completion, which never touches the network.
+discovered: dict[str, list[str]] = {}
+
+
+class Listing(NamedTuple):
+    provider: str
+    models: list[str]
+    error: NbProviderError | None = None
+
+
+class Found(NamedTuple):
+    listings: list[Listing]
+    active: str
+    # Blank keeps every id.
+    word: str = ""
+
+    @property
+    def ids(self) -> list[str]:
+        every = (f"{listing.provider}/{model}" for listing in self.listings for model in listing.models)
+        return [model_id for model_id in every if matches(model_id, self.word)]
+
+
+def matches(model_id: str, words: str) -> bool:
+    return all(word in model_id.casefold() for word in words.casefold().split())
+
+
+async def discover(config: Config, provider: Provider) -> Listing:
+    try:
+        discovered[provider.name] = await list_models(config, provider)
+    except NbProviderError as error:
+        return Listing(provider.name, [], error)
+    return Listing(provider.name, discovered[provider.name])
+
+
+def find_models(name: str | None = None, word: str = "") -> Found:
+    """A lone word that names no provider is a filter."""
+    config = load_config()
+    if name and (word or config.provider(name)):
+        providers = [provider_named(config, name)]
+    else:
+        word = name or ""
+        providers = [p for p in config.providers() if p.name in config.blocks or readiness(config, p).usable]
+
+    async def ask_all() -> list[Listing]:
+        return await asyncio.gather(*(discover(config, provider) for provider in providers))
+
+    try:
+        active = resolve(config, None).id
+    except ConfigError:
+        active = ""
+    return Found(bridge.run(ask_all), active, word)
+
+
+def models_report(found: Found, most: int | None = None) -> list[Block]:
+    ids = found.ids
+    rows = [(model_id, Chip("Active", "good") if model_id == found.active else "") for model_id in ids[:most]]
+    blocks: list[Block] = [Table(("Model", ""), rows)] if rows else []
+    if len(rows) < len(ids):
+        blocks.append(f"And {len(ids) - len(rows):,} more. `%llm models WORD` shows those that hold a word.")
+    if not ids:
+        blocks.append(f"No model matches `{found.word}`." if found.word else "No models were found.")
+    return [*blocks, providers_table(found)]
+
+
+def providers_table(found: Found) -> Table:
+    return Table(("Provider", "Models", ""), [_summary(listing) for listing in found.listings])
+
+
+def _summary(listing: Listing) -> tuple[Cell, ...]:
+    if listing.error is None:
+        return listing.provider, f"{len(listing.models):,}", ""
+    chip = Chip("not reached", "warn") if isinstance(listing.error, Unreachable) else Chip("failed", "bad")
+    return listing.provider, chip, with_tilde(str(listing.error))

@@ -1,0 +1,105 @@
+"""Whether a provider could answer, judged without the network."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from nbprovider.auth.keys import extra_headers, find_key
+from nbprovider.commands.report import Chip
+from nbprovider.errors import ConfigError, ProviderNotConfigured
+from nbprovider.settings import secrets
+from nbprovider.settings.config import Config
+from nbprovider.settings.provider import Provider
+
+READY = Chip("ready", "good")
+_AWS_VARIABLES = ("AWS_PROFILE", "AWS_ACCESS_KEY_ID")
+
+
+class Readiness(NamedTuple):
+    """`chip` is `ready` or the one missing step. `detail` is where the credential is, or what is wrong."""
+
+    chip: Chip
+    detail: str = ""
+    # Whether it is worth asking for its models.
+    usable: bool = False
+
+
+def readiness(config: Config, provider: Provider) -> Readiness:
+    """May wait for the keyring."""
+    try:
+        extra_headers(provider)
+        found = _CHECKS.get(provider.profile.auth, _keyed)(config, provider)
+    except ProviderNotConfigured as missing:
+        found = Readiness(Chip("needs a key", "warn"), missing.cause)
+    except ConfigError as problem:
+        found = Readiness(Chip("cannot be used", "bad"), str(problem))
+    return found._replace(detail=with_tilde(found.detail))
+
+
+def with_tilde(text: str) -> str:
+    """Outputs get shared, and the home folder's path names the user."""
+    # Unlike pathlib's, this expanduser does not raise where there is no home folder.
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111
+    return re.sub(rf"(?<![\w/\\]){re.escape(str(home))}(?=[/\\])", "~", text) if home.name else text
+
+
+def destination(provider: Provider) -> str:
+    """Where its prompts go."""
+    if provider.profile.auth == "in_process":
+        return "this machine"
+    try:
+        address = provider.address
+    except ConfigError:
+        return ""
+    if provider.profile.auth == "aws" and not address:
+        overrides = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
+        return next(filter(None, map(os.environ.get, overrides)), f"AWS, region {provider.region}")
+    return address
+
+
+def _keyed(config: Config, provider: Provider) -> Readiness:
+    if not provider.address:
+        return Readiness(Chip("needs an address", "warn"))
+    key = find_key(config, provider)
+    if key and provider.plaintext_key:
+        detail = f"key in {key.source}: the file is read-only, or the key could not be stored"
+        return Readiness(READY, detail, usable=True)
+    if key:
+        return Readiness(READY, f"key from {key.source}", usable=True)
+    if provider.profile.auth == "key":
+        return Readiness(Chip("needs a key", "warn"))
+    if provider.name in config.blocks:
+        return Readiness(READY, "no key", usable=True)
+    return Readiness(Chip("needs its server"), "no key", usable=True)
+
+
+def _signed_in(config: Config, provider: Provider) -> Readiness:
+    from nbprovider.auth.chatgpt import signed_in_as
+    from nbprovider.auth.chatgpt_tokens import secret_name
+
+    if signed_in_as(provider.name) is None:
+        return Readiness(Chip("needs sign-in", "warn"))
+    return Readiness(READY, f"sign-in from {secrets.place_of(secret_name(provider.name))}", usable=True)
+
+
+def _aws(config: Config, provider: Provider) -> Readiness:
+    key = find_key(config, provider)
+    if key and not (provider.aws_profile and key.source in provider.profile.key_env):
+        return Readiness(READY, f"key from {key.source}", usable=True)
+    profile = provider.aws_profile or os.environ.get("AWS_PROFILE")
+    if provider.name in config.blocks or any(map(os.environ.get, _AWS_VARIABLES)):
+        source = f"AWS profile {profile}" if profile else "the AWS credential chain"
+        return Readiness(Chip("uses AWS login"), source, usable=True)
+    return Readiness(Chip("needs AWS login", "warn"))
+
+
+def _embedded(config: Config, provider: Provider) -> Readiness:
+    from nbprovider.client.embedded.models import downloaded_models, model_file
+
+    if model_file(provider.model).exists() if provider.model else downloaded_models():
+        return Readiness(READY, "no key", usable=True)
+    return Readiness(Chip("needs a download"), "no key", usable=True)
+
+
+_CHECKS = {"oauth": _signed_in, "aws": _aws, "in_process": _embedded}
