@@ -19,10 +19,10 @@ _USUAL_REASONED_OUTPUT = 16_384
 # With less room than this, the input would be paid for and the answer cut short.
 _LEAST_OUTPUT = 256
 _LEAST_REASONED_OUTPUT = 2048
-# These choose another model, add input that we cannot see, or run tools that the provider bills for.
+# These add input that we cannot see, or run tools that the provider bills for.
 _UNBOUNDED_PARAMS = frozenset(
     {
-        *("model", "models", "previous_response_id", "conversation", "prompt", "prediction", "audio"),
+        *("previous_response_id", "conversation", "prompt", "prediction", "audio"),
         *("tools", "plugins", "web_search_options", "search_parameters", "mcp_servers", "container"),
     }
 )
@@ -77,7 +77,7 @@ class Budget:
                 tokens = min(tokens, max(quote.least_tokens, int((room - quote.fixed) / quote.per_token)))
             cost = quote.fixed + tokens * quote.per_token
             if not self._reserved or cost <= room - sum(self._reserved):
-                self._reserved.append(cost)
+                self._reserved += [cost] if cost else []
                 return Reservation(min(tokens, request.max_tokens or tokens), cost)
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
             await turn
@@ -105,7 +105,7 @@ def _quote(request: Request, route: Route) -> _Quote | None:
     """None for a call that costs nothing."""
     input_tokens, tier = bounds.most_input_tokens(request), bounds.requested_tier(request, route)
     rates = bounds.highest_rates(route, tier, input_tokens, time.time())
-    if rates == FREE and not request.params.keys() & {"model", "models"}:
+    if rates == FREE:
         return None
     if not route.quirks.takes_max_tokens:
         raise BudgetExceeded(

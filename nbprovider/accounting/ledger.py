@@ -6,6 +6,7 @@ from typing import Literal
 
 from nbprovider.accounting.bounds import Ceiling, highest_rates, most_cost
 from nbprovider.accounting.prompts import Prompt, Prompts
+from nbprovider.accounting.rates import Rates, rates_for
 from nbprovider.reply import Usage
 from nbprovider.request import CachePolicy
 from nbprovider.settings.routes import Route
@@ -45,6 +46,10 @@ class Call:
     @property
     def model(self) -> str:
         return self.route.id
+
+    @property
+    def rates(self) -> Rates | None:
+        return rates_for(self.route, self.tier, self.usage.input_tokens if self.usage else 0, self.started)
 
     @property
     def most_cost(self) -> float | None:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from nbprovider.messages import Attachment, Part, Reasoning, Span, Text, ToolCall
+from nbprovider.redaction import MASK, mask
 from nbprovider.request import Request
 from nbprovider.wire.tokens import TOKENS_PER_IMAGE
 
@@ -13,6 +14,7 @@ _RANKS = {"tools": 0, "schema": 1, "system": 2, "history": 3, "question": 3}
 _CHATS_KEPT = 32
 _CONTEXT_CHARACTERS = 30
 _EXCERPT_CHARACTERS = 50
+_LONGEST_KEY = 4096
 # Questions that share less than this are simply different questions.
 _LEAST_REPEATED_CHARACTERS = 400
 _CHARACTERS_PER_ATTACHMENT = 4 * TOKENS_PER_IMAGE
@@ -27,8 +29,8 @@ class Change(NamedTuple):
     # One of the excerpts is blank if a whole part was added or removed.
     before: str
     after: str
-    # Characters of the changed part that precede the difference.
-    leading: int
+    # Characters that precede the changed part.
+    start: int
     # Characters, from the changed part on, that the previous prompt had too.
     repeated: int
 
@@ -38,6 +40,7 @@ class Prompt(NamedTuple):
 
     head: int
     head_characters: int
+    has_history: bool
     # Digests of this prompt and of the longest earlier one that it begins with. 0: none.
     whole: int
     extends: int
@@ -45,7 +48,7 @@ class Prompt(NamedTuple):
 
 
 # The record of a request that no model read.
-UNREAD = Prompt(0, 0, 0, 0, None)
+UNREAD = Prompt(0, 0, False, 0, 0, None)
 
 
 class _Piece(NamedTuple):
@@ -70,7 +73,7 @@ class Prompts:
         """The prompt's record and its size in characters. It becomes the latest of its chat."""
         pieces = _head(request)
         head = hash(tuple([piece.text for piece in pieces]))
-        head_characters = sum([len(piece.text) for piece in pieces])
+        head_characters = _size(pieces)
         whole, extends = head, 0
         for message in request.messages:
             section: Section = "question" if message is request.messages[-1] else "history"
@@ -83,18 +86,23 @@ class Prompts:
         thread = request.chat, request.purpose
         earlier_pieces, earlier = self._latest.pop(thread, ([], None))
         change = None if earlier is None else _first_change(earlier_pieces, pieces)
+        has_history = len(request.messages) > 1
         if request.purpose == "row":
             # Rows of one run differ in one place, so they share one record.
-            prompt = Prompt(head, head_characters, 0, extends, change)
-            if earlier and earlier[:4] == prompt[:4] and _section(earlier.change) == _section(change):
+            prompt = Prompt(head, head_characters, has_history, 0, extends, change)
+            if earlier and earlier[:-1] == prompt[:-1] and _section(earlier.change) == _section(change):
                 prompt = earlier
         else:
-            prompt = Prompt(head, head_characters, whole, extends, change)
+            prompt = Prompt(head, head_characters, has_history, whole, extends, change)
             self._digests.add(whole)
         self._latest[thread] = pieces, prompt
         if len(self._latest) > _CHATS_KEPT:
             del self._latest[next(iter(self._latest))]
-        return prompt, sum([piece.weight + len(piece.text) for piece in pieces])
+        return prompt, _size(pieces)
+
+
+def _size(pieces: list[_Piece]) -> int:
+    return sum([piece.weight + len(piece.text) for piece in pieces])
 
 
 def _section(change: Change | None) -> Section | None:
@@ -133,21 +141,21 @@ def _stand_in(attachment: Attachment) -> str:
 def _first_change(earlier: list[_Piece], pieces: list[_Piece]) -> Change | None:
     for index, (old, new) in enumerate(zip(earlier, pieces, strict=False)):
         if old.text != new.text:
-            return _change(earlier[index:], pieces[index:])
+            return _change(earlier[index:], pieces[index:], _size(pieces[:index]))
     return None
 
 
-def _change(earlier: list[_Piece], pieces: list[_Piece]) -> Change | None:
+def _change(earlier: list[_Piece], pieces: list[_Piece], start: int) -> Change | None:
     old, new = earlier[0], pieces[0]
     if new.section == "question" and len(pieces) == 1 and len(new.text) < _LEAST_REPEATED_CHARACTERS:
         return None
     known = {piece.text for piece in earlier}
-    repeated = sum([piece.weight + len(piece.text) for piece in pieces if piece.text in known])
+    repeated = _size([piece for piece in pieces if piece.text in known])
     old_rank, new_rank = _RANKS[old.section], _RANKS[new.section]
     if old_rank < new_rank or new.text in known:
-        return Change(old.section, old.source, _excerpt(old.text, 0), "", 0, repeated)
+        return Change(old.section, old.source, _excerpt(old.text, 0), "", start, repeated)
     if new_rank < old_rank or old.text in {piece.text for piece in pieces}:
-        return Change(new.section, new.source, "", _excerpt(new.text, 0), 0, repeated)
+        return Change(new.section, new.source, "", _excerpt(new.text, 0), start, repeated)
 
     leading = _common_start(old.text, new.text)
     repeated += _shared_characters(old.text, new.text, leading)
@@ -155,7 +163,7 @@ def _change(earlier: list[_Piece], pieces: list[_Piece]) -> Change | None:
         return None
     source = _source_at(new, leading) or _source_at(old, leading)
     before, after = _excerpt(old.text, leading), _excerpt(new.text, leading)
-    return Change(new.section, source, before, after, leading, repeated)
+    return Change(new.section, source, before, after, start, repeated)
 
 
 def _common_start(first: str, second: str) -> int:
@@ -185,4 +193,7 @@ def _source_at(piece: _Piece, offset: int) -> str:
 
 def _excerpt(text: str, offset: int) -> str:
     start, end = max(0, offset - _CONTEXT_CHARACTERS), offset + _EXCERPT_CHARACTERS
+    # Part of a key would no longer be recognised once it was cut.
+    if mask(around := text[max(0, start - _LONGEST_KEY) : end + _LONGEST_KEY]) != around:
+        return MASK
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 _MILLION = 1_000_000
-_STANDARD_TIERS = frozenset({None, "auto", "default", "on_demand", "standard", "standard_only"})
+STANDARD_TIERS = frozenset({None, "auto", "default", "on_demand", "standard", "standard_only"})
 # Prices that depend on the time of day change on the half hour.
 PRICE_PERIOD_SECONDS = 1800
 _PRIVATE_NAME = re.compile(r"[^.:]*|.*\.(localhost|local|internal|lan|home\.arpa)")
@@ -65,9 +65,11 @@ def rates_without_table(route: Route) -> Rates | None:
     provider = route.provider
     if provider.prices and (given := provider.prices.get(route.model) or provider.prices.get("*")):
         return _configured(given, route)
-    if provider.profile.prices == "free" and _runs_nearby(route.base_url, route.model):
-        return FREE
-    return None
+    return FREE if is_local(route) else None
+
+
+def is_local(route: Route) -> bool:
+    return route.provider.profile.prices == "free" and _runs_nearby(route.base_url, route.model)
 
 
 def in_table(route: Route) -> bool:
@@ -103,7 +105,7 @@ def _listed_rates(provider_id: str, model: str, tier: str | None, period: int) -
         return []
     moment = datetime.fromtimestamp(period * PRICE_PERIOD_SECONDS, UTC)
     context = None
-    if tier not in _STANDARD_TIERS:
+    if tier not in STANDARD_TIERS:
         # The library would price a tier that it does not list as the standard one.
         contexts = [
             variant.when

@@ -1,0 +1,1 @@
+"""What the ledger shows about prompt caching."""
