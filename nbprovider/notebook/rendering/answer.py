@@ -135,12 +135,13 @@ class NotebookAnswer:
         for piece in finished:
             piece.html()  # The slow part, which Stop should be able to cut into.
         with uninterrupted():
-            self._write(finished)
+            # JupyterLab narrows the margin under an output's last element, which would show the seam.
+            self._write(finished, "<div></div>")
             self._transcript.pieces[:] = rest
             self._live = Output(self._shell)
             self._outputs += 1
             self._overtaken = 0
 
-    def _write(self, pieces: list[Piece], indicator: str = "") -> int:
-        html = "".join([piece.html() for piece in pieces]) + indicator
+    def _write(self, pieces: list[Piece], ending: str = "") -> int:
+        html = "".join([piece.html() for piece in pieces]) + ending
         return self._live.write(html, "".join([piece.text for piece in pieces]))

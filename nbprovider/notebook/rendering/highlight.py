@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from nbprovider.notebook.rendering.markup import escape
+from nbprovider.notebook.rendering.markup import PRE, escape
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _LONGEST_CODE = 30_000
 _LONGEST_LINE = 1_000
 _BOX = "margin:0.5em 0;padding:0.6em 0.8em;border-radius:4px;background-color:rgba(128,128,128,0.1)"
-_BARE = "margin:0;padding:0;background-color:transparent;white-space:pre-wrap;word-break:normal"
+_BARE = f"margin:0;padding:0;background-color:transparent;{PRE}"
 
 
 def code_block(code: str, language: str = "") -> str:
@@ -34,8 +34,10 @@ def _highlighted(code: str, language: str) -> str:
     spans = []
     for kind, text in lexer.get_tokens(code):
         # Code that is still arriving is full of errors, which would flash red.
-        plain = kind is Name or kind in Text or kind in Error
-        style = next(STANDARD_TYPES[parent] for parent in reversed(kind.split()) if parent in STANDARD_TYPES)
+        plain = kind in (Name, Text, Text.Whitespace, Error)
+        while kind not in STANDARD_TYPES:
+            kind = kind.parent or Text
+        style = STANDARD_TYPES[kind]
         spans.append(escape(text) if plain else f'<span class="{style}">{escape(text)}</span>')
     highlighted = "".join(spans)
     return highlighted if code.endswith("\n") else highlighted.removesuffix("\n")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.rendering.highlight import code_block
-from nbprovider.notebook.rendering.markup import escape, prose
+from nbprovider.notebook.rendering.markup import escape, preformatted, prose
 from nbprovider.notebook.rendering.maths import block_maths, inline_maths, maths_html
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 LINK_SCHEMES = ("http", "https", "mailto")
+_DEEPEST_NESTING = 32
 # One line of words. Most answers open with one, and it need not wait for the parser's import.
 _PLAIN_LINE = re.compile(r" {0,3}[^\W\d_](?:[^\W_]|[ ,.;:?!'’()-])*")
 
@@ -21,14 +22,19 @@ _PLAIN_LINE = re.compile(r" {0,3}[^\W\d_](?:[^\W_]|[ ,.;:?!'’()-])*")
 def markdown_html(source: str) -> str:
     if _PLAIN_LINE.fullmatch(source):
         return f"<p>{source.strip()}</p>\n"
-    return str(parser().render(source))
+    markdown = parser()
+    tokens = markdown.parse(source)
+    # The parser drops what lies deeper than its limit.
+    if any(token.level >= _DEEPEST_NESTING - 1 for token in tokens):
+        return preformatted(source)
+    return str(markdown.renderer.render(tokens, markdown.options, {}))
 
 
 @functools.cache
 def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    markdown = MarkdownIt("js-default")
+    markdown = MarkdownIt("js-default", {"maxNesting": _DEEPEST_NESTING})
     markdown.validateLink = lambda url: url.lower().partition(":")[0] in LINK_SCHEMES and ":" in url  # type: ignore[method-assign]
     markdown.inline.ruler.before("escape", "maths", inline_maths)
     markdown.block.ruler.before("table", "maths", block_maths, {"alt": ["paragraph", "blockquote", "list"]})

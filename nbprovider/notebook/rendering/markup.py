@@ -10,6 +10,8 @@ import re
 from nbprovider.redaction import mask
 
 RULE = "rgba(128,128,128,0.35)"
+# nbconvert gives preformatted text the font of prose.
+PRE = "white-space:pre-wrap;word-break:normal;font-family:Menlo,Consolas,monospace"
 _QUIET = "opacity:0.7;font-size:0.9em"
 _INDENT = f"margin:0.3em 0 0.5em 0.3em;padding-left:0.9em;border-left:2px solid {RULE}"
 _MATHS_TRIGGER = re.compile(r"[$\\]")
@@ -39,7 +41,7 @@ def sentence(text: str) -> str:
 
 def preformatted(text: str) -> str:
     # A browser drops one line break after the opening tag.
-    return f'<pre style="white-space:pre-wrap;margin:0.4em 0">\n{escape(text)}</pre>'
+    return f'<pre style="{PRE};margin:0.4em 0">\n{escape(text)}</pre>'
 
 
 def quiet(content: str) -> str:

@@ -66,6 +66,7 @@ class Transcript:
             case Waiting():
                 self._begin(Pause(event))
             case Notice(text):
+                self._drop_unrun_calls()
                 self._begin(line := Line(text))
                 line.close()
 
@@ -97,7 +98,7 @@ class Transcript:
         return self._calls[id]
 
     def _drop_unrun_calls(self) -> None:
-        """Text after a call that never ran means a new attempt, or that the call comes later."""
+        """They belong to an abandoned attempt, or will be shown again when they run."""
         for id, piece in list(self._calls.items()):
             if piece.call is None:
                 self.pieces.remove(self._calls.pop(id))

@@ -220,7 +220,7 @@ view.finish(reply())"""
         printing = kernel.run(rounds.format(work="print('row', n)"))
     assert "".join(silent.texts[:-1]) == "".join(f"Step {n}. " for n in range(25)) + "Done."
     assert len(silent.outputs) < 15
-    assert printing.texts[:4] == ["Step 0. ", "row 0\n", "Step 1. ", "row 1\n"]
+    assert printing.texts[1:5] == ["Step 0. ", "row 0\n", "Step 1. ", "row 1\n"]
     assert printing.texts[-2] == "Done."
     assert printing.html.count("</code> · done") == 25
     assert len(printing.outputs) < 40

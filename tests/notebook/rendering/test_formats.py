@@ -148,6 +148,12 @@ def test_deep_or_unclosed_nesting_is_drawn(format, unit):
     assert len(drawn(format, unit * 3000)) in range(1, 200_000)
 
 
+@pytest.mark.parametrize("depth", [5, 15, 16, 31, 32, 33, 200])
+def test_deeply_nested_words_are_not_lost(depth):
+    assert "word" in markdown_html("> " * depth + "word")
+    assert "word" in markdown_html("- " * depth + "word")
+
+
 def test_an_unknown_format_names_the_choices():
     with pytest.raises(InputError, match="markdown, text"):
         answer_view(Screen(), "pdf")

@@ -51,7 +51,7 @@ def test_an_answer_reads_the_same_live_and_shared(lab):
         colour = "node => getComputedStyle(node).color"
         assert area.locator(".k").first.evaluate(colour) != area.locator("h2").evaluate(colour)
         names = ("acme/large", "acme/small", "other/model")
-        boxes = [notebook.output_area(1).get_by_text(name, exact=True).bounding_box() for name in names]
+        boxes = [notebook.output_area(1).get_by_text(name, exact=True).first.bounding_box() for name in names]
         assert boxes[0]["y"] == boxes[1]["y"] == boxes[2]["y"]
         assert boxes[0]["x"] < boxes[1]["x"] < boxes[2]["x"]
 
@@ -117,4 +117,8 @@ def test_model_text_runs_and_fetches_nothing(lab, trap):
         notebook.edit(0, control)
         notebook.run(0)
         notebook.page.wait_for_function("window.ran")
-        assert "/img" in fetched
+        for _ in range(100):
+            if {"/image", "/img", "/frame", "/style", "/css"} <= set(fetched):
+                return
+            notebook.page.wait_for_timeout(100)
+        pytest.fail(f"Raw Markdown fetched only {fetched}, so the trap proves little.")
