@@ -7,7 +7,7 @@ from nbprovider.chat.recovery import usable_turn
 from nbprovider.chat.typed import OutputType, final_text
 from nbprovider.client.routing import Routing
 from nbprovider.client.turn import take_turn
-from nbprovider.errors import InputError, MalformedOutput, OutputTruncated, ProviderError
+from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput, OutputTruncated, ProviderError
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Message, Text
 from nbprovider.reply import Reply
@@ -59,10 +59,10 @@ async def typed_turn(request: Request, output: OutputType, routing: Routing, emi
 
 def _refuse_unfinished(reply: Reply) -> None:
     if reply.stop == "length":
-        raise MalformedOutput(
-            f"The answer of {reply.model} was cut short, and a cut answer is never repaired.",
-            "Raise the budget." if reply.cut_by_budget else "Raise --max-tokens, or ask for less at once.",
-        )
+        cause = f"The answer of {reply.model} was cut short, and a cut answer is never repaired."
+        if reply.cut_by_budget:
+            raise BudgetExceeded(cause, "Raise the budget.")
+        raise MalformedOutput(cause, "Raise --max-tokens, or ask for less at once.")
     if reply.stop == "refusal":
         raise MalformedOutput(f"{reply.model} refused to answer.", "Reword the prompt, or use another model.")
 
