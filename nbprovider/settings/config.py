@@ -15,7 +15,7 @@ from nbprovider.settings.spelling import suggest
 
 MAX_CONFIG_BYTES = 2**20
 MAX_CHAIN = 5
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
+SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 _REGION = re.compile(r"(?:https://bedrock(?:-runtime)?\.)?([a-z]+(?:-[a-z]+)+-\d+)(?:\.amazonaws\.com/?)?")
 
 
@@ -141,7 +141,7 @@ def _provider(table: dict[str, Any], where: str) -> Provider:
     provider = Provider(**values)
     redaction.remember(provider.plaintext_key)
     for name, value in provider.headers.items():
-        if _SECRET_HEADER.search(name) and not value.startswith(SECRET_PREFIX):
+        if SECRET_HEADER.search(name) and not value.startswith(SECRET_PREFIX):
             redaction.remember(value.split()[-1])
     return provider
 
