@@ -1,5 +1,6 @@
 """Every call that this process has made to a model."""
 
+import threading
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal
@@ -72,6 +73,8 @@ class Ledger:
         self._known_cost = 0.0
         self._bounded_cost = 0.0
         self._awaiting_bound: list[Call] = []
+        # The loop and a cell may both ask what was spent.
+        self._bounding = threading.Lock()
 
     def add(self, call: Call) -> None:
         if self.calls and call.route == (route := self.calls[-1].route):
@@ -84,9 +87,9 @@ class Ledger:
 
     def most_spent(self) -> float:
         """Known costs plus the bounds of interrupted calls, which load the price table only now."""
-        while self._awaiting_bound:
-            bound = self._awaiting_bound.pop().most_cost
-            self._bounded_cost += bound or 0.0
+        with self._bounding:
+            while self._awaiting_bound:
+                self._bounded_cost += self._awaiting_bound.pop().most_cost or 0.0
         return self._known_cost + self._bounded_cost
 
     def clear(self) -> None:
