@@ -30,6 +30,8 @@ _OVERFLOW = re.compile(
     "|greater than the context length|context size has been exceeded"
 )
 NO_USER_QUERY = "no user query found"
+# Some local servers answer 500 to a request that can never work.
+_NEVER_WORKS = re.compile(f"{NO_USER_QUERY}|input is not supported")
 # The status that an error inside a 200 would have had, from its code or type.
 _IMPLIED_STATUS = (
     (re.compile("authentication|unauthori[sz]ed"), 401),
@@ -82,7 +84,7 @@ def _kind(status: int, evidence: str, aws_name: str) -> type[errors.ProviderErro
         return errors.RateLimited
     if status == 413 or _OVERFLOW.search(evidence):
         return errors.ContextOverflow
-    if (status >= 500 and NO_USER_QUERY not in evidence) or aws_name == "modeltimeoutexception":
+    if (status >= 500 and not _NEVER_WORKS.search(evidence)) or aws_name == "modeltimeoutexception":
         return errors.Unavailable
     return errors.RequestRejected
 
