@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from nbprovider.chat.tools.mcp import McpServer as McpServer
     from nbprovider.chat.tools.tool import Tool as Tool
     from nbprovider.client.replay import replay as replay
+    from nbprovider.commands.smoke import SmokeFailed as SmokeFailed
+    from nbprovider.commands.smoke import smoke as smoke
     from nbprovider.errors import AuthenticationFailed as AuthenticationFailed
     from nbprovider.errors import BrokenStream as BrokenStream
     from nbprovider.errors import BudgetExceeded as BudgetExceeded
@@ -67,11 +69,13 @@ _MODULES = {
     "chat.tools.tool": "Tool",
     "chat.tools.mcp": "McpServer",
     "client.replay": "replay",
+    "commands.smoke": "smoke SmokeFailed",
     "errors": "NbProviderError InputError ConfigError ProviderNotConfigured LoginFailed ProviderError "
-    "AuthenticationFailed QuotaExhausted UsageLimitReached RateLimited Unavailable BrokenStream EmptyResponse "
-    "Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated MalformedOutput "
-    "TooManyToolRounds BudgetExceeded ReplayError",
-    "events": "Event TextDelta ReasoningDelta ToolCallStarted ToolRunning ToolFinished Waiting Progress Notice Done",
+    "AuthenticationFailed QuotaExhausted UsageLimitReached RateLimited Unavailable BrokenStream "
+    "EmptyResponse Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated "
+    "MalformedOutput TooManyToolRounds BudgetExceeded ReplayError",
+    "events": "Event TextDelta ReasoningDelta ToolCallStarted ToolRunning ToolFinished "
+    "Waiting Progress Notice Done",
     "messages": "Message Text Attachment Reasoning ToolCall ToolResult",
     "reply": "Reply Usage",
     "notebook.extension": "load_ipython_extension unload_ipython_extension",

@@ -1,6 +1,14 @@
 import os
+import sys
 
+import hypothesis
 import pytest
+
+pytest_plugins = ["tests.support.local_models", "tests.support.providers"]
+
+hypothesis.settings.register_profile("quick", deadline=None, database=None, max_examples=100)
+hypothesis.settings.register_profile("soak", deadline=None, database=None, max_examples=5000)
+hypothesis.settings.load_profile("quick")
 
 # Variables that would let a test reach the developer's accounts or proxies.
 FOREIGN_PREFIXES = ("AWS_", "ANTHROPIC_", "OPENAI_", "OLLAMA_", "OPENCODE_", "AZURE_", "NBPROVIDER_LIVE")
@@ -19,6 +27,20 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", str(folder / "aws-config"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(folder / "aws-credentials"))
-    for name in ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
+    for name in ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "HF_HOME"):
         monkeypatch.setenv(name, str(folder / name.lower()))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def fresh_process_state():
+    """What lasts for a kernel's life must not last from one test to the next."""
+    yield
+    if ledger := sys.modules.get("nbprovider.accounting.ledger"):
+        ledger.ledger.clear()
+    if budget := sys.modules.get("nbprovider.accounting.budget"):
+        budget.budget.set(None)
+    if replay := sys.modules.get("nbprovider.client.replay"):
+        replay.replay(None)
+    if leniency := sys.modules.get("nbprovider.client.leniency"):
+        leniency._learned.clear()

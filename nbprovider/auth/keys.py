@@ -91,10 +91,20 @@ def remember_known_keys(config: Config) -> None:
         "HF_TOKEN",
     ):
         redaction.remember(os.environ.get(name, "").strip())
-    # A store that cannot be read holds nothing that this process could have put in a variable.
+    # What cannot be read, this process cannot have put in a variable.
     with contextlib.suppress(ConfigError):
         for name in secrets.names():
-            secrets.read(name)
+            with contextlib.suppress(ConfigError):
+                _remember_stored(name)
+
+
+def _remember_stored(name: str) -> None:
+    secrets.read(name)
+    if name.endswith(".login"):
+        from nbprovider.auth.chatgpt import signed_in_as
+
+        # Loading a sign-in makes each of its tokens known.
+        signed_in_as(name.removesuffix(".login"))
 
 
 def _referenced(provider: Provider, reference: str) -> Key:

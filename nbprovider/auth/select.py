@@ -1,7 +1,6 @@
 """Which credential a provider uses."""
 
 import functools
-import os
 from typing import TYPE_CHECKING
 
 from nbprovider.auth.credential import Credential
@@ -42,7 +41,8 @@ def credential_for(config: Config, provider: Provider, wire: str = "") -> Creden
 
 def aws_credential(config: Config, provider: Provider) -> "AwsCredential":
     key = find_key(config, provider)
-    profile = provider.aws_profile or os.environ.get("AWS_PROFILE") or None
+    # botocore reads AWS_PROFILE itself.
+    profile = provider.aws_profile or None
     # A profile named in the block is a choice, which a variable that happens to be set must not undo.
     ambient = key is not None and key.source in provider.profile.key_env and bool(provider.aws_profile)
     return _aws(provider.name, profile, provider.region, key.value if key and not ambient else None)

@@ -14,7 +14,7 @@ from nbprovider.runtime import bridge
 
 
 class PendingTurn:
-    """A question put to a conversation. The history changes only in `record`, so a failure changes nothing."""
+    """A question put to a conversation. Only `record` changes the history, so a failure does not."""
 
     def __init__(
         self, question: Question, conversation: Conversation, name: str | None, key: Hashable = None
@@ -41,7 +41,7 @@ class PendingTurn:
 
 
 class Chat:
-    """A conversation. Options given here are the defaults of each turn; a turn's `system` stays for later ones."""
+    """A conversation. Options given here are each turn's defaults. A turn's `system` stays for later ones."""
 
     def __init__(self, *, name: str = "chat", **options: Unpack[Options]) -> None:
         check_options(options)

@@ -28,14 +28,13 @@ class Comparison:
                 "Tools cannot be used with --vs: each model would run them.", "Leave out one option."
             )
         self._turn = turn
-        self._routings = []
-        self.labels: list[str] = []
-        ids = [_label(model) for model in models]
-        for position, model in enumerate(models):
-            repeats = ids[:position].count(ids[position])
-            self.labels.append(f"{ids[position]} ({repeats + 1})" if repeats else ids[position])
-            fresh = turn.question.options.get("fresh", False)
-            self._routings.append(Routing(model, fallback=False, fresh=fresh, salt=str(repeats or "")))
+        self.labels = distinct([_label(model) for model in models])
+        fresh = turn.question.options.get("fresh", False)
+        # A model named twice gives two answers, which must not share one stored answer.
+        self._routings = [
+            Routing(model, fallback=False, fresh=fresh, salt="again" * models[:position].count(model))
+            for position, model in enumerate(models)
+        ]
 
     async def run(
         self, emit: Callable[[tuple[int, Event | NbProviderError]], None]
@@ -59,6 +58,12 @@ class Comparison:
             return answered
 
         return await asyncio.gather(*(column(index, routing) for index, routing in enumerate(self._routings)))
+
+
+def distinct(ids: list[str]) -> list[str]:
+    """The ids, with repeats numbered."""
+    repeats = [ids[:position].count(model) for position, model in enumerate(ids)]
+    return [f"{model} ({n + 1})" if n else model for model, n in zip(ids, repeats, strict=True)]
 
 
 def _label(model: str | None) -> str:

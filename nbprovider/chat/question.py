@@ -118,7 +118,7 @@ def _attached(given: Any) -> "list[Described]":
     return [describe_attachment(item) if isinstance(item, Attachment) else attach(item) for item in items]
 
 
-def _messages(prompt: object) -> list[Message]:
+def _messages(prompt: Any) -> list[Message]:
     messages = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
     if not messages or not all(isinstance(message, Message) for message in messages):
         raise InputError(

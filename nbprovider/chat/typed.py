@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nbprovider.chat import lenient_json
 from nbprovider.chat.validation import Invalid, Validator
-from nbprovider.messages import Message, Text
+from nbprovider.messages import Json, Message, Text
 from nbprovider.request import OutputSchema
 
 _WRAPPER = "value"
@@ -27,7 +27,9 @@ class OutputType:
             schema = schema["$defs"][root] | {"$defs": schema["$defs"]}
         self._wrapped = schema.get("type") != "object"
         if self._wrapped:
-            shared = {key: schema.pop(key) for key in ("$defs", "definitions", "$schema") if key in schema}
+            shared: Json = {
+                key: schema.pop(key) for key in ("$defs", "definitions", "$schema") if key in schema
+            }
             closed = {"required": [_WRAPPER], "additionalProperties": False}
             schema = {"type": "object", "properties": {_WRAPPER: schema}, **closed, **shared}
         self.schema = OutputSchema("answer", schema)

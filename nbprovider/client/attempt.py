@@ -5,6 +5,7 @@ import re
 import time
 from dataclasses import replace
 
+from nbprovider.accounting.ledger import Outcome
 from nbprovider.accounting.metering import start_call
 from nbprovider.auth.credential import Credential
 from nbprovider.client.outgoing import http_request
@@ -34,7 +35,7 @@ class Attempt:
         self._decoder = wire_named(route.wire).Decoder(route, self._emit_first)
         self._started = 0.0
         self._first_token_seconds: float | None = None
-        self._outcome = "rejected"
+        self._outcome: Outcome = "rejected"
 
     @property
     def shown(self) -> bool:

@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import urlencode
 
+from nbprovider.auth.credential import Credential
 from nbprovider.auth.select import aws_credential, credential_for
 from nbprovider.client.outgoing import provider_headers
 from nbprovider.errors import AuthenticationFailed, Unreachable, UnreadableResponse
 from nbprovider.runtime.http import HttpRequest, fetch
 from nbprovider.settings.config import Config
 from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import route_for
+from nbprovider.settings.routes import Route, route_for
+from nbprovider.wire.encoding import to_bytes
 from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.ollama_chat import server_root
 
@@ -39,6 +41,16 @@ async def list_models(config: Config, provider: Provider) -> list[str]:
     except (AttributeError, LookupError, TypeError):
         remedy = "Check `base_url`. Any model id can be typed without a list."
         raise UnreadableResponse(provider.name, None, "the model list has an unknown shape", remedy) from None
+
+
+async def sees_images(route: Route, credential: Credential) -> bool:
+    """Asks Ollama, which would otherwise drop an image for a text model without a word."""
+    request = HttpRequest("POST", f"{server_root(route.base_url)}/api/show", provider_headers(route))
+    request.body = to_bytes({"model": route.model})
+    await credential.authorize(request)
+    document = (await fetch(request, route.provider.name, TOTAL_SECONDS)).json()
+    # For an unknown model, the chat request that follows gives the better error.
+    return not isinstance(document, dict) or "vision" in document.get("capabilities", ["vision"])
 
 
 def _getter(config: Config, provider: Provider, seconds: float) -> Get:

@@ -1,4 +1,4 @@
-"""Fields that we add unasked. A host that refuses one gets the request again without it, and is remembered."""
+"""Fields that we add unasked. A host that refuses one is remembered, and gets the request without it."""
 
 from typing import Any
 

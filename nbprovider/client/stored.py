@@ -83,7 +83,8 @@ async def recall(request: Request, routing: Routing) -> Reply | None:
     for store in stores:
         try:
             records = store.load(key)
-            record = next((record for record in records if record["resolved"] == resolved), None)
+            matching = [record for record in records if record["resolved"] == resolved]
+            record = max(matching, key=lambda record: record["asked"] == routing.model, default=None)
             if record is None and store is Replay.folder and records:
                 record = await _stand_in(records, config, route, routing)
             reply = record and from_record(record["reply"])

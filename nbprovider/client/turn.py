@@ -69,16 +69,13 @@ async def _walk(
             cause = f"{error.cause}\nThe fallback `{entry}` cannot be used: {problem.cause}"
             raise ConfigError(cause, problem.remedy) from None
         tried.add(route.id)
-        try:
-            settle(request, route)
-        except InputError as refusal:
-            emit(Notice(f"Skipped a fallback: {refusal.cause}"))
-            continue
         emit(Notice(f"{error.cause} — falling back to {route.id}."))
         try:
             reply = await _ask(config, route, request, routing, emit)
         except _GaveUp as failure:
             error = failure.error
+        except InputError as refusal:
+            emit(Notice(f"Skipped: {refusal.cause}"))
         else:
             reply.notes = (note, *reply.notes)
             return reply
@@ -95,6 +92,12 @@ def chain_route(config: Config, entry: str) -> Route:
 async def _ask(config: Config, route: Route, request: Request, routing: Routing, emit: Emit) -> Reply:
     request = settle(request, route)
     route, credential = await open_route(config, route, emit)
+    if route.provider.profile.discovery == "tags" and any(turn.attachments for turn in request.messages):
+        from nbprovider.client.discovery import sees_images
+
+        settle(
+            request, route._replace(quirks=route.quirks._replace(images=await sees_images(route, credential)))
+        )
     allowed = config.max_retries and config.max_retries + (
         routing.pacer.extra_retries if routing.pacer else 0
     )

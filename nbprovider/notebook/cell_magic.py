@@ -93,7 +93,7 @@ def _ask(session: Session, typed: CellOptions, body: str, context: "list[Describ
 
 
 def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply | None:
-    from nbprovider.chat.compare import Comparison
+    from nbprovider.chat.compare import Comparison, distinct
     from nbprovider.notebook.rendering.columns import columns_view
 
     comparison = Comparison(turn, [typed.model, *typed.vs])
@@ -109,13 +109,13 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
         if turn.question.notes:
             show([(0, Notice(note)) for note in turn.question.notes])
         first, *_ = results = bridge.follow(comparison.run, show)
-        answers = {
-            label: r for label, r in zip(comparison.labels, results, strict=True) if isinstance(r, Answer)
-        }
-        if isinstance(first, NbProviderError) and not answers:
+        replies = [result.reply for result in results if isinstance(result, Answer)]
+        if isinstance(first, NbProviderError) and not replies:
             raise first
     if typed.output:
-        session.shell.user_ns[typed.output] = {label: _value(typed, a.reply) for label, a in answers.items()}
+        names = distinct([reply.model for reply in replies])
+        values = [_value(typed, reply) for reply in replies]
+        session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
     if isinstance(first, NbProviderError):
         view.finish(notes=[] if typed.once else ["the first model failed, so the chat is unchanged"])
         return None

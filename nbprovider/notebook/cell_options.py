@@ -126,8 +126,16 @@ OPTIONS = (
     Option("--dry-run", "", "Show the request and its estimated cost, and send nothing."),
 )
 BY_FLAG = {flag: option for option in OPTIONS for flag in (option.flag, option.short) if flag}
-_CONFLICTS = (("--once", "--chat"), ("--fast", "--no-fast"), ("--type", "--format"), ("--raw", "--let"))
-_CONFLICTS += (("--each", "--chat"), ("--each", "--vs"), ("--each", "--raw"), ("--vs", "--fallback"))
+_CONFLICTS = (
+    ("--once", "--chat"),
+    ("--fast", "--no-fast"),
+    ("--type", "--format"),
+    ("--raw", "--let"),
+    ("--each", "--chat"),
+    ("--each", "--vs"),
+    ("--each", "--raw"),
+    ("--vs", "--fallback"),
+)
 
 
 def parse_cell_options(line: str) -> CellOptions:

@@ -38,7 +38,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             vars(stop)["_render_traceback_"] = lambda: ["KeyboardInterrupt: stopped"]
             raise
 
-    @context_matcher(identifier="nbprovider")
+    @context_matcher(identifier="nbprovider")  # type: ignore[untyped-decorator]
     def complete(context: CompletionContext) -> Any:
         if "%llm" not in context.full_text:
             return {"completions": []}

@@ -98,7 +98,7 @@ def run_command(session: Session, line: str) -> Any:
     command = BY_NAME.get(name or "help")
     if command is None:
         match = nearest(name, BY_NAME, cutoff=0.7)
-        remedy = "To ask a question, start the cell with `%%llm` and write it below. `%llm help` lists the commands."
+        remedy = "A question goes below `%%llm`, with two % signs. `%llm help` lists the commands."
         raise InputError(
             f"Unknown command `{name[:40]}`.", f"Did you mean `%llm {match}`?" if match else remedy
         )

@@ -53,7 +53,7 @@ class Pool:
 
 def new_transport(address: Address) -> httpx.AsyncHTTPTransport:
     scheme, host, _ = address
-    proxy = _proxy_for(scheme, host)
+    proxy = proxy_for(scheme, host)
     encrypted = scheme == "https" or (proxy or "").startswith("https:")
     trusted = (os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     context = _tls_context(*trusted) if encrypted else _unused_tls_context()
@@ -64,7 +64,7 @@ def new_transport(address: Address) -> httpx.AsyncHTTPTransport:
     )
 
 
-def _proxy_for(scheme: str, host: str) -> str | None:
+def proxy_for(scheme: str, host: str) -> str | None:
     # A prompt for a model on this machine must not leave it, unencrypted, through a proxy.
     if scheme == "http" and host in _LOOPBACK_HOSTS:
         return None

@@ -6,7 +6,8 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 
-_SHUTDOWN_SECONDS = 2.0
+# Long enough to end an MCP server that ignores its closed input.
+_SHUTDOWN_SECONDS = 7.0
 
 _lock = threading.Lock()
 _running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None

@@ -33,5 +33,5 @@ def _folder(kind: str, home: str | None) -> Path:
 
     import platformdirs
 
-    folder: Path = getattr(platformdirs.PlatformDirs("nbprovider", appauthor=False), f"{kind}_path")
+    folder: Path = getattr(platformdirs.PlatformDirs("nbprovider", appauthor=False), f"user_{kind}_path")
     return folder

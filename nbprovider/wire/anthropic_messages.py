@@ -63,9 +63,7 @@ def _block(part: Part) -> Json | None:
     if isinstance(part, ToolCall):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
     if isinstance(part, ToolResult):
-        content = [
-            _block(item) for item in (Text(encoding.result_text(part, flagged=True)), *part.attachments)
-        ]
+        content = [_block(Text(encoding.result_text(part, flagged=True))), *map(_block, part.attachments)]
         return {
             "type": "tool_result",
             "tool_use_id": part.call_id,

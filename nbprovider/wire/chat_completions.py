@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from nbprovider.events import Emit
-from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolResult
 from nbprovider.reply import Stop
 from nbprovider.request import Request
 from nbprovider.settings.quirks import Quirks

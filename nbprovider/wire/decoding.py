@@ -154,7 +154,7 @@ class Decoder:
             len(piece) for block in self.blocks.values() for piece in block.pieces if type(piece) is str
         )
 
-    def _add(self, block: Block, text: Any) -> str:
+    def _add(self, block: Block, text: str) -> str:
         if type(text) is not str:
             raise TypeError
         if self._half_pair is not None:

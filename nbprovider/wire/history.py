@@ -10,6 +10,7 @@ from nbprovider.settings.routes import Route
 from nbprovider.wire.encoding import dump, result_text, to_bytes
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_GO_ON = Message.user("Go on.")
 _NO_RESULT = "The call was interrupted and has no result."
 
 
@@ -59,7 +60,7 @@ def _as_text(part: Part) -> tuple[Part, ...]:
 
 
 def _alternating(messages: tuple[Message, ...]) -> list[Message]:
-    """Without blank text, empty turns or trailing reasoning; neighbours of one role merged; the user first."""
+    """No blank text, empty turn or trailing reasoning. The user speaks first, last and between replies."""
     kept: list[Message] = []
     for message in messages:
         parts = [
@@ -71,17 +72,14 @@ def _alternating(messages: tuple[Message, ...]) -> list[Message]:
             parts.pop()
         if not parts:
             continue
-        if kept and kept[-1].role == message.role:
-            kept[-1] = Message(message.role, (*kept[-1].parts, *parts))
-        elif len(parts) == len(message.parts):
-            kept.append(message)
-        else:
-            kept.append(replace(message, parts=tuple(parts)))
-    if kept and kept[0].role == "assistant":
-        kept.insert(0, Message.user("(The conversation begins.)"))
-    if kept and kept[-1].role == "assistant":
-        kept.append(Message.user("Continue."))
-    return kept
+        after_user = kept and kept[-1].role == "user"
+        if message.role == "user" and after_user:
+            kept[-1] = Message.user(*kept[-1].parts, *parts)
+            continue
+        if message.role == "assistant" and not after_user:
+            kept.append(_GO_ON)
+        kept.append(message if len(parts) == len(message.parts) else replace(message, parts=tuple(parts)))
+    return kept if kept and kept[-1].role == "user" else [*kept, _GO_ON]
 
 
 def _assistant_turn(

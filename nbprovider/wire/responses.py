@@ -76,7 +76,7 @@ def _user_items(message: Message, *, marked: bool) -> list[Json]:
     content: list[Json] = []
     for result in (part for part in message.parts if isinstance(part, ToolResult)):
         text = encoding.result_text(result)
-        content = [_content(part) for part in (Text(text), *result.attachments)]
+        content = [_content(Text(text)), *map(_content, result.attachments)]
         output = content if marked or result.attachments else text
         items.append({"type": "function_call_output", "call_id": result.call_id, "output": output})
     if said := [_content(part) for part in message.parts if isinstance(part, Text | Attachment)]:

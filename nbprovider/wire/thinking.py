@@ -15,7 +15,7 @@ def output_limit(route: Route, max_tokens: int | None) -> int:
 
 
 def thinking_fields(route: Route, effort: str | None, limit: int) -> Json:
-    """`thinking` and `output_config`, where needed. A budget shrinks to fit `limit`, which is never raised."""
+    """`thinking` and `output_config`, where needed. A budget shrinks to fit `limit`."""
     quirks = route.quirks
     if effort == "none":
         off = quirks.thinking_off or (None if quirks.thinking else "disabled")

@@ -23,9 +23,7 @@ from nbprovider.errors import ConfigError, ProviderNotConfigured, Unreachable
 from nbprovider.events import Notice, Progress
 from nbprovider.redaction import mask
 from nbprovider.runtime import bridge, loop
-from tests.support.local_models import SMOL, place, smol_gguf, smol_model  # noqa: F401
-
-# ruff: noqa: F811
+from tests.support.local_models import SMOL, place
 
 STALL_AT = 16 * 2**20
 SERVE_AND_WAIT = """

@@ -4,13 +4,10 @@ import json
 
 import httpx
 
-from tests.support.local_models import (  # noqa: F401
+from tests.support.local_models import (
     TOOL_EXAMPLES,
     TOOL_QUESTION,
     WEATHER_TOOL,
-    llama_server,
-    ollama_server,
-    smol_gguf,
 )
 
 ASK = {
@@ -20,7 +17,7 @@ ASK = {
 }
 
 
-def test_llama_cpp_parses_a_tool_call(llama_server):  # noqa: F811
+def test_llama_cpp_parses_a_tool_call(llama_server):
     url, body = f"{llama_server.url}/chat/completions", ASK | {"temperature": 0, "max_tokens": 64}
     assert httpx.post(url, json=body).status_code == 401
 
@@ -29,7 +26,7 @@ def test_llama_cpp_parses_a_tool_call(llama_server):  # noqa: F811
     assert (call["name"], json.loads(call["arguments"])) == ("get_weather", {"city": "Paris"})
 
 
-def test_ollama_parses_a_tool_call(ollama_server):  # noqa: F811
+def test_ollama_parses_a_tool_call(ollama_server):
     body = ASK | {"model": ollama_server.model, "options": {"temperature": 0}}
     reply = httpx.post(f"{ollama_server.root}/api/chat", json=body, timeout=120)
     call = reply.json()["message"]["tool_calls"][0]["function"]

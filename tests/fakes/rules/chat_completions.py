@@ -141,8 +141,12 @@ def _check_extra_content(server, seen, message):
     for position, call in enumerate(message.get("tool_calls") or []):
         signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
         if position == 0 and _issued_reasoning(server, message):
-            require(signature, "Function call is missing a thought_signature.")
-        require(signature in (None, seal(server.host, call["id"])), "Corrupted thought signature.")
+            require(
+                signature == seal(server.host, call["id"]), "Function call is missing a thought_signature."
+            )
+        # Google documents this value for calls that another model made.
+        accepted = (None, seal(server.host, call["id"]), "skip_thought_signature_validator")
+        require(signature in accepted, "Corrupted thought signature.")
 
 
 REPLAY = {

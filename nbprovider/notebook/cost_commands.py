@@ -1,0 +1,53 @@
+"""The `%llm` commands about money: usage, the budget and the prompt cache."""
+
+import importlib.util
+from typing import Any
+
+from nbprovider.commands import usage as spending
+from nbprovider.notebook.line_magic import usage_error
+from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.session import Session
+
+
+def usage(session: Session) -> Any:
+    if importlib.util.find_spec("pandas") is None:
+        show_report(
+            session.shell, *spending.usage_report(), "Install pandas to get every call as a DataFrame."
+        )
+        return None
+    show_report(session.shell, *spending.usage_report())
+    return spending.usage()
+
+
+def budget(session: Session, amount: str = "") -> None:
+    show_report(session.shell, *spending.set_budget(amount))
+
+
+def cache(session: Session, *words: str) -> Any:
+    from nbprovider.commands.cache import cache_summary, cache_whatif, cache_why
+    from nbprovider.notebook.charts import show_cache_chart
+
+    match words:
+        case ():
+            summary = cache_summary()
+            show_report(session.shell, *summary.report())
+            show_cache_chart(session.shell, summary)
+        case ("why",):
+            show_report(session.shell, *cache_why().report())
+        case ("whatif",):
+            show_report(session.shell, *cache_whatif().report())
+        case ("probe", *model):
+            return _probe(session, model[0] if model else None)
+        case _:
+            raise usage_error("cache")
+    return None
+
+
+def _probe(session: Session, model: str | None) -> Any:
+    from nbprovider.commands.probe import run_cache_probe
+    from nbprovider.notebook.charts import show_cache_chart
+
+    probe = run_cache_probe(model)
+    show_report(session.shell, *probe.report())
+    show_cache_chart(session.shell, probe)
+    return probe.frame() if importlib.util.find_spec("pandas") else None
