@@ -1,0 +1,78 @@
+import nbformat
+import pytest
+
+from nbprovider.client.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL
+from tests.fakes import Call, Say
+from tests.notebooks.sound_model import provider
+from tests.support.local_models import place
+from tests.support.needs import ROOT
+from tests.support.notebooks import NOTEBOOKS, read_notebook, run_notebook
+
+NAMES = [
+    "quickstart.ipynb",
+    "tour.ipynb",
+    *(f"smoke/{f.name}" for f in sorted(NOTEBOOKS.glob("smoke/*.ipynb"))),
+]
+# The test model can ramble for minutes.
+SHORT_ANSWERS = "max_tokens = 48\n"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_is_valid_and_has_no_outputs(name):
+    notebook = read_notebook(name)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+
+
+def test_the_quickstart_answers_on_binder(smol_gguf, home, tmp_path):
+    place(smol_gguf, FALLBACK_MODEL)
+    place(smol_gguf, DEFAULT_MODEL)
+    (home / "config.toml").write_text((ROOT / "binder" / "config.toml").read_text() + SHORT_ANSWERS)
+    executed = run_notebook("quickstart.ipynb", tmp_path, then="assert summary and mood")
+    assert executed.errors == []
+    assert executed.text.count(f"embedded/{FALLBACK_MODEL}") == 4
+
+
+def test_the_quickstart_answers_on_a_fresh_machine_and_saves_nothing(smol_gguf, home, tmp_path):
+    place(smol_gguf, DEFAULT_MODEL)
+    executed = run_notebook("quickstart.ipynb", tmp_path, then="assert summary and mood")
+    assert executed.errors == []
+    assert executed.text.count(f"embedded/{DEFAULT_MODEL}") == 4
+    assert not (home / "config.toml").exists()
+
+
+@pytest.mark.parametrize(("variable", "model"), [("", "saved"), ("openai/other", "other")])
+def test_the_quickstart_leaves_a_saved_choice_alone(home, tmp_path, variable, model):
+    with provider(home, "openai", model="saved") as server:
+        server.default = Say('{"value": "mixed"}')
+        saved = (home / "config.toml").read_text()
+        executed = run_notebook("quickstart.ipynb", tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": variable})
+    assert executed.errors == []
+    assert [seen.model for seen in server.requests] == [model] * 4
+    assert (home / "config.toml").read_text() == saved
+
+
+@pytest.mark.parametrize("sees", [True, False])
+def test_the_tour(home, tmp_path, sees):
+    with provider(home, "anthropic", supports_vision=sees) as server:
+        server.queue(
+            Say("Harbour fell in March."),
+            Say("A few went to Market."),
+            Say('{"shop": "Harbour", "month": "Mar"}'),
+            Say(calls=[Call("read_diary", {"shop": "Harbour"})]),
+            Say("A flood."),
+            Say('The label is "Mar".\n```python\nexpected - sales.loc["Mar", "Harbour"]\n```'),
+        )
+        executed = run_notebook(
+            "tour.ipynb", tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": "anthropic/claude-opus-5-5"}
+        )
+    assert executed.errors == ["KeyError: 'March'"]
+    table, chart, _, _, diary, fix = server.requests
+    assert table.model == "claude-opus-5-5"
+    assert "1900" in table.prompt
+    assert [kind for kind, _ in chart.attachments] == ["image/png"] * sees
+    assert ("-2350" in chart.prompt) != sees
+    assert "The model says Harbour in Mar. The data says Harbour in Mar." in executed.text
+    assert "flood" in diary.tool_results[0]
+    assert "KeyError" in fix.prompt
+    assert server.rejections == []

@@ -1,0 +1,104 @@
+"""The whole path, to a real model behind real servers. The model is too small to be asked to be right."""
+
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+import nbprovider
+from nbprovider import Chat, ContextOverflow, Message, TextDelta, ToolResult, ask
+from nbprovider.accounting.ledger import ledger
+from tests.support.local_models import OLLAMA_CONTEXT, TOOL_EXAMPLES, TOOL_QUESTION
+
+LINE = "The quiet river runs past the old mill.\n"
+TOKENS_PER_LINE = 10
+
+
+@pytest.fixture(params=["llama.cpp", "ollama"])
+def served(request):
+    return (
+        request.getfixturevalue("ollama") if request.param == "ollama" else request.getfixturevalue("llama")()
+    )
+
+
+@pytest.mark.parametrize("wire", ["responses", "chat_completions", "anthropic_messages"])
+async def test_two_turns_on_each_wire(llama, wire):
+    chat = Chat(model=llama(wire), system="Be brief.", max_tokens=24, temperature=0)
+    first = await chat.send("What is the capital of France?")
+    *events, done = [event async for event in chat.stream("And of Italy?")]
+    pieces = [event.text for event in events if isinstance(event, TextDelta)]
+    assert "Paris" in first.text
+    assert "Rome" in done.reply.text
+    assert len(pieces) > 1
+    assert "".join(pieces) == done.reply.text
+    assert done.reply.usage.input_tokens > first.usage.input_tokens + first.usage.output_tokens
+    assert [message.origin.wire for message in chat.history[1::2]] == [wire, wire]
+
+
+def assert_smoke_passes(model, *also):
+    report = nbprovider.smoke(model)
+    assert report.passed, report
+    # The model is sampled, and now and then says too little for the other checks to tell.
+    passed = {check.name for check in report.checks if check.outcome == "pass"}
+    assert {"auth", "discovery", "usage", "two turns", *also} <= passed, report
+
+
+def test_smoke_passes_on_llama_cpp(llama):
+    assert_smoke_passes(llama(), "prompt cache")
+
+
+def test_smoke_passes_on_the_embedded_model(smol_model):
+    assert_smoke_passes(smol_model, "prompt cache")
+
+
+def test_smoke_passes_on_ollama(ollama):
+    assert_smoke_passes(ollama)
+
+
+def test_ollama_reads_a_prompt_beyond_its_default_window_whole(ollama):
+    lines = OLLAMA_CONTEXT * 3 // 2 // TOKENS_PER_LINE
+    reply = ask(LINE * lines + "What runs past the mill?", model=ollama, max_tokens=4)
+    assert reply.usage.input_tokens > lines * TOKENS_PER_LINE > OLLAMA_CONTEXT
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [LINE * 1000, [*[Message.user(LINE * 100), Message.assistant("Yes.")] * 10, Message.user("And?")]],
+    ids=["one message", "a history"],
+)
+def test_ollama_refuses_a_prompt_beyond_the_models_window(ollama, prompt):
+    with pytest.raises(ContextOverflow) as refusal:
+        ask(prompt, model=ollama, max_tokens=4)
+    assert refusal.value.status == 400
+
+
+class Place(BaseModel):
+    city: Literal["Paris", "Rome"]
+    is_capital: bool
+
+
+def test_a_typed_result(served):
+    reply = ask(
+        "The Louvre is in Paris. Where is it?", model=served, type=Place, max_tokens=64, temperature=0
+    )
+    assert isinstance(reply.value, Place)
+    assert reply.notes == ()
+
+
+def test_a_tool_call_and_its_result(served):
+    asked = []
+
+    def get_weather(city: str) -> str:
+        """The weather in a city."""
+        asked.append(city)
+        return "Sunny, and 21 degrees. " * 10
+
+    examples = [getattr(Message, turn["role"])(turn["content"]) for turn in TOOL_EXAMPLES]
+    chat = Chat(model=served, tools=[get_weather], max_tokens=48, temperature=0)
+    reply = chat.ask([*examples, Message.user(TOOL_QUESTION)])
+    results = [part for message in chat.history for part in message.parts if isinstance(part, ToolResult)]
+    assert asked[0] == "Paris"
+    assert "Sunny" in results[0].text
+    assert reply.text
+    before, after = (call.usage for call in ledger.calls[-2:])
+    assert after.input_tokens > before.input_tokens + 70
