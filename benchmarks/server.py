@@ -28,10 +28,8 @@ def model_server():
 
 def write_config(home, url):
     """One provider per wire, named after it."""
-    blocks = [
-        f'[[provider]]\nname = "{wire}"\ntype = "openai_compatible"\ntransport = "{wire}"\nbase_url = "{url}"\n'
-        for wire in WIRES
-    ]
+    common = f'[[provider]]\ntype = "openai_compatible"\nbase_url = "{url}"\n'
+    blocks = [f'{common}name = "{wire}"\ntransport = "{wire}"\n' for wire in WIRES]
     Path(home, "config.toml").write_text("\n".join(blocks))
 
 

@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from nbprovider.chat.tools.mcp import McpServer as McpServer
     from nbprovider.chat.tools.tool import Tool as Tool
     from nbprovider.client.replay import replay as replay
+    from nbprovider.commands.cache import cache_summary as cache_summary
+    from nbprovider.commands.cache import cache_whatif as cache_whatif
+    from nbprovider.commands.cache import cache_why as cache_why
     from nbprovider.commands.smoke import SmokeFailed as SmokeFailed
     from nbprovider.commands.smoke import smoke as smoke
+    from nbprovider.commands.usage import usage as usage
     from nbprovider.errors import AuthenticationFailed as AuthenticationFailed
     from nbprovider.errors import BrokenStream as BrokenStream
     from nbprovider.errors import BudgetExceeded as BudgetExceeded
@@ -70,6 +74,8 @@ _MODULES = {
     "chat.tools.mcp": "McpServer",
     "client.replay": "replay",
     "commands.smoke": "smoke SmokeFailed",
+    "commands.usage": "usage",
+    "commands.cache": "cache_summary cache_why cache_whatif",
     "errors": "NbProviderError InputError ConfigError ProviderNotConfigured LoginFailed ProviderError "
     "AuthenticationFailed QuotaExhausted UsageLimitReached RateLimited Unavailable BrokenStream "
     "EmptyResponse Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated "

@@ -41,6 +41,8 @@ def prepare(*extras):
         run(PYTHON, "-m", "ensurepip")
     quietly = ("--quiet", "--disable-pip-version-check")
     run(PYTHON, "-m", "pip", "install", *quietly, "--constraint", "constraints.txt", "--editable", target)
+    # pip compiles what it copies, but an editable install copies nothing.
+    run(PYTHON, "-m", "compileall", "-q", "nbprovider")
     _INSTALLED.write_text(json.dumps({fingerprint: sorted({*installed, *extras})}))
 
 

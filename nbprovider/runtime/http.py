@@ -8,11 +8,11 @@ import asyncio
 import contextlib
 import functools
 import json
-import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
+import httpcore
 import httpx
 
 from nbprovider.errors import (
@@ -23,15 +23,17 @@ from nbprovider.errors import (
     Unreachable,
     UnreadableResponse,
 )
-from nbprovider.runtime.connections import Address, new_transport, pool
+from nbprovider.runtime.connections import Address, Connection, new_connection, pool
 from nbprovider.version import __version__
 
 CONNECT_SECONDS = 10.0
 MAX_BODY_BYTES = 64 * 2**20
 _DRAIN_SECONDS = 0.25
+_PORTS = {"http": 80, "https": 443}
 _HEADERS = {"user-agent": f"nbprovider/{__version__}", "accept-encoding": "identity"}
-_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
-_FAULTS = (httpx.HTTPError, ssl.SSLError)
+_DROPPED = (httpcore.RemoteProtocolError, httpcore.ReadError, httpx.DecodingError)
+_NOT_CONNECTED = (httpcore.ConnectError, httpcore.ProxyError)
+_FAULTS = (*_DROPPED, *_NOT_CONNECTED, httpcore.ReadTimeout, httpcore.LocalProtocolError)
 
 
 @dataclass(slots=True)
@@ -74,46 +76,50 @@ class Exchange:
         self._request, self._peer, self._timeout = request, peer, timeout
 
     async def __aenter__(self) -> "Exchange":
-        url, self._address = _parse(self._request.url)
-        limits = {
-            "connect": min(CONNECT_SECONDS, self._timeout),
-            "read": self._timeout,
-            "write": self._timeout,
-        }
-        request = httpx.Request(
-            self._request.method,
+        url, host, self._address = _parse(self._request.url)
+        method, body = self._request.method, self._request.body
+        framing = {"host": host, "content-length": str(len(body))} if method != "GET" else {"host": host}
+        request = httpcore.Request(
+            method,
             url,
-            headers=_HEADERS | self._request.headers,
-            content=self._request.body or None,
-            extensions={"timeout": limits},
+            headers=list((framing | _HEADERS | self._request.headers).items()),
+            content=body or None,
+            extensions={"timeout": {"connect": min(CONNECT_SECONDS, self._timeout), "read": self._timeout}},
         )
         idle = pool.take_idle(self._address)
-        while True:
-            self._transport = idle or new_transport(self._address)
-            try:
-                self._response = response = await self._transport.handle_async_request(request)
-                break
-            except _FAULTS as fault:
-                # A server may close a kept-alive connection just as it is reused.
-                error = None if idle and isinstance(fault, _DROPPED) else self._explain(fault)
-            if error:
-                raise error
+        if idle and idle.has_expired():
+            await idle.aclose()
             idle = None
-        self.status, self.headers = response.status_code, response.headers
-        encoded = "content-encoding" in response.headers
-        self.chunks = (
-            response.aiter_bytes() if encoded else aiter(cast(httpx.AsyncByteStream, response.stream))
-        )
+        self._response = response = await self._send(request, idle)
+        self.status = response.status
+        self.headers = {name.decode().lower(): value.decode("latin-1") for name, value in response.headers}
+        self.chunks = aiter(cast(AsyncIterable[bytes], response.stream))
+        if "content-encoding" in self.headers:
+            self.chunks = httpx.Response(self.status, headers=self.headers, content=self.chunks).aiter_bytes()
         return self
 
     async def __aexit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
         await self._response.aclose()
-        if fault is None:
-            pool.give_back(self._address, self._transport)
+        if fault is None and self._connection.is_available():
+            pool.give_back(self._address, self._connection)
             return
-        await self._transport.aclose()
+        await self._connection.aclose()
         if isinstance(fault, _FAULTS):
             raise self._explain(fault) from None
+
+    async def _send(self, request: httpcore.Request, idle: Connection | None) -> httpcore.Response:
+        self._connection = idle or new_connection(self._address)
+        try:
+            return await self._connection.handle_async_request(request)
+        except BaseException as fault:
+            await self._connection.aclose()
+            if not isinstance(fault, _FAULTS):
+                raise
+            error = self._explain(fault)
+        # A server may close a kept-alive connection just as it is reused.
+        if idle and isinstance(error, BrokenStream):
+            return await self._send(request, None)
+        raise error
 
     async def read(self) -> bytes:
         body = bytearray()
@@ -132,16 +138,16 @@ class Exchange:
 
     def _explain(self, fault: Exception) -> ProviderError:
         scheme, host, port = self._address
-        where = f"{scheme}://{host}" + (f":{port}" if port else "")
+        where = f"{scheme}://{host}" + ("" if port == _PORTS[scheme] else f":{port}")
         if isinstance(fault, _DROPPED):
             return BrokenStream(self._peer, None, "the connection was lost", "Run it again.")
-        if isinstance(fault, httpx.ReadTimeout | httpx.WriteTimeout):
+        if isinstance(fault, httpcore.ReadTimeout):
             remedy = "Run it again, or raise `timeout` in the provider's block of config.toml."
             return TimedOut(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)
         if "CERTIFICATE_VERIFY_FAILED" in str(fault):
             remedy = "Add its authority to the system's trust store, or name the file in SSL_CERT_FILE."
             return Unreachable(self._peer, None, f"the certificate of {where} is not trusted", remedy)
-        detail = str(fault) if isinstance(fault, httpx.ConnectError | httpx.ProxyError) else ""
+        detail = str(fault) if isinstance(fault, _NOT_CONNECTED) else ""
         remedy = "Check that the server is running, and check its address, your network and any proxy."
         return Unreachable(
             self._peer, None, f"cannot reach {where} ({detail or type(fault).__name__})", remedy
@@ -157,9 +163,12 @@ async def fetch(request: HttpRequest, peer: str, timeout: float = 30.0) -> HttpR
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(text: str) -> tuple[httpx.URL, Address]:
+def _parse(text: str) -> tuple[httpcore.URL, str, Address]:
+    """The URL, the value of its `Host` header, and where to connect."""
     try:
         url = httpx.URL(text)
-    except httpx.InvalidURL as error:
-        raise ConfigError(f"The address is not a valid URL: {error}", "Check `base_url`.") from None
-    return url, (url.scheme, url.host, url.port)
+        port = url.port or _PORTS[url.scheme]
+    except (httpx.InvalidURL, KeyError, UnicodeError):
+        raise ConfigError("The address is not a valid http or https URL.", "Check `base_url`.") from None
+    target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=port, target=url.raw_path)
+    return target, url.netloc.decode(), (url.scheme, url.raw_host.decode(), port)

@@ -19,12 +19,21 @@ from nbprovider.notebook.cell_options import BY_FLAG, CellOptions, parse_cell_op
         ("--system='Be brief' --max-tokens=2,000", {"system": "Be brief", "max_tokens": 2000}),
         ("-t Literal['a', 'b c']", {"type": "Literal['a', 'b c']"}),
         ("--type \"Literal['a', 'b']\"", {"type": "Literal['a', 'b']"}),
-        ('--let a=df["x y"] --let "b=1 + 2" --let c="f(1, 2)"', {"let": [("a", 'df["x y"]'), ("b", "1 + 2"), ("c", "f(1, 2)")]}),
-        ('--param stop=["\\n", "b"] --param u="ann" --param \'o={"a": 1}\'', {"param": [("stop", ["\n", "b"]), ("u", "ann"), ("o", {"a": 1})]}),
-        ("--attach C:\\data\\ann's.png --attach 'my file.pdf'", {"attach": ["C:\\data\\ann's.png", "my file.pdf"]}),
+        (
+            '--let a=df["x y"] --let "b=1 + 2" --let c="f(1, 2)"',
+            {"let": [("a", 'df["x y"]'), ("b", "1 + 2"), ("c", "f(1, 2)")]},
+        ),
+        (
+            '--param stop=["\\n", "b"] --param u="ann" --param \'o={"a": 1}\'',
+            {"param": [("stop", ["\n", "b"]), ("u", "ann"), ("o", {"a": 1})]},
+        ),
+        (
+            "--attach C:\\data\\ann's.png --attach 'my file.pdf'",
+            {"attach": ["C:\\data\\ann's.png", "my file.pdf"]},
+        ),
         ("--no-fast -f md --temperature 0", {"fast": False, "format": "markdown", "temperature": 0}),
     ],
-)  # fmt: skip
+)
 def test_lines(line, expected):
     assert parse_cell_options(line) == CellOptions(**expected)
 

@@ -1,6 +1,7 @@
 """The whole product in real JupyterLab."""
 
 import pytest
+import tomlkit
 
 from tests.fakes import FakeServer, Say
 from tests.support.lab import Lab
@@ -18,8 +19,8 @@ def server():
 @pytest.fixture(scope="module")
 def lab(server, tmp_path_factory):
     home = tmp_path_factory.mktemp("settings")
-    block = f'[[provider]]\nname = "gateway"\ntype = "openai_compatible"\nmodel = "small"\nbase_url = "{server.url}"'
-    (home / "config.toml").write_text(block)
+    block = {"name": "gateway", "type": "openai_compatible", "model": "small", "base_url": server.url}
+    (home / "config.toml").write_text(tomlkit.dumps({"provider": [block]}))
     with Lab(tmp_path_factory.mktemp("lab"), env={"NBPROVIDER_HOME": str(home)}) as lab:
         yield lab
 

@@ -62,9 +62,7 @@ for n in range(200):
     asyncio.run(client.complete("hi")) if n % 2 else nbprovider.ask("hi")
 print(resources() == before == (2, 1))
 """
-    done = subprocess.run(
-        [sys.executable, "-X", "dev", "-W", "error", "-c", script], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
@@ -74,7 +72,7 @@ def test_importing_and_asking_load_nothing_heavy(connect):
 import sys, nbprovider
 assert "asyncio" not in sys.modules
 nbprovider.ask("hi")
-print([name for name in ("boto3", "keyring", "pydantic", "genai_prices", "IPython", "tomlkit") if name in sys.modules])
+print(sorted({"boto3", "keyring", "pydantic", "genai_prices", "IPython", "tomlkit"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

@@ -107,7 +107,8 @@ def test_a_region_in_base_url_is_moved(load, written):
     ],
 )
 def test_model_ids(load, model_id, route):
-    text = f'{BLOCK}model = "org/small"\n[[provider]]\nname = "grok"\ntype = "xai"\n[aliases]\nquick = "ollama"\n'
+    text = f'{BLOCK}model = "org/small"\n[[provider]]\nname = "grok"\ntype = "xai"\n'
+    text += '[aliases]\nquick = "ollama"\n'
     assert resolve(load(text), model_id).id == route
 
 
@@ -198,7 +199,8 @@ def test_adding_the_first_block_does_not_change_the_active_provider(monkeypatch)
 
 def test_processes_that_save_at_once_lose_nothing(load):
     config = load("# keep me\n" + BLOCK)
-    script = "import sys; from nbprovider.commands.choices import alias\nfor n in range(8): alias(f'{sys.argv[1]}{n}', 'openai')"
+    script = "import sys; from nbprovider.commands.choices import alias\n"
+    script += "for n in range(8): alias(f'{sys.argv[1]}{n}', 'openai')"
     processes = [subprocess.Popen([sys.executable, "-c", script, name]) for name in "abc"]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len(load_config().aliases) == 24

@@ -22,12 +22,24 @@ EVENTS = {
     "chat_completions": [
         {"choices": [{"delta": {"reasoning": "hm", "reasoning_details": [{"type": "t", "text": "hm"}]}}]},
         {"choices": [{"delta": {"content": "a\u2028é"}}]},
-        {"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}]}}]},
+        {
+            "choices": [
+                {
+                    "delta": {
+                        "tool_calls": [{"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}]
+                    }
+                }
+            ]
+        },
         {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 3, "cost": 1}},
     ],
     "responses": [
         {"type": "response.output_text.delta", "output_index": 0, "delta": "a\u2028é"},
-        {"type": "response.output_item.done", "output_index": 1, "item": {"type": "function_call", "arguments": "{}", "call_id": "c", "name": "f"}},
+        {
+            "type": "response.output_item.done",
+            "output_index": 1,
+            "item": {"type": "function_call", "arguments": "{}", "call_id": "c", "name": "f"},
+        },
         {"type": "response.completed", "response": {"output": [], "usage": {"input_tokens": 3}}},
     ],
     "anthropic_messages": [
@@ -40,7 +52,12 @@ EVENTS = {
     ],
     "bedrock_converse": [
         {"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": "a\u2028é"}}},
-        {"contentBlockStart": {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "c", "name": "f"}}}},
+        {
+            "contentBlockStart": {
+                "contentBlockIndex": 1,
+                "start": {"toolUse": {"toolUseId": "c", "name": "f"}},
+            }
+        },
         {"metadata": {"usage": {"inputTokens": 3}}},
         {"messageStop": {"stopReason": "tool_use"}},
     ],
@@ -49,7 +66,7 @@ EVENTS = {
         {"message": {"tool_calls": [{"id": "c", "function": {"name": "f", "arguments": {}}}]}},
         {"done": True, "prompt_eval_count": 3},
     ],
-}  # fmt: skip
+}
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
@@ -182,11 +199,21 @@ def test_a_character_split_between_two_deltas_is_whole():
 @pytest.mark.parametrize(
     "fragments",
     [
-        [{"function": {"name": "f", "arguments": '{"n"'}}, {"function": {"arguments": ":1}"}}, {"function": {"name": "f", "arguments": '{"n":2}'}}],
-        [{"index": 0, "id": c, "function": {"name": "f", "arguments": {"n": n}}} for c, n in (("a", 1), ("b", 2))],
-        [{"index": n, "id": f"c{n}", "function": {"name": "f", "arguments": text}} for n, text in ((0, '{"n"'), (1, '{"n":2}'), (0, ":1}"))],
+        [
+            {"function": {"name": "f", "arguments": '{"n"'}},
+            {"function": {"arguments": ":1}"}},
+            {"function": {"name": "f", "arguments": '{"n":2}'}},
+        ],
+        [
+            {"index": 0, "id": c, "function": {"name": "f", "arguments": {"n": n}}}
+            for c, n in (("a", 1), ("b", 2))
+        ],
+        [
+            {"index": n, "id": f"c{n}", "function": {"name": "f", "arguments": text}}
+            for n, text in ((0, '{"n"'), (1, '{"n":2}'), (0, ":1}"))
+        ],
     ],
-)  # fmt: skip
+)
 def test_calls_are_told_apart_however_a_host_numbers_them(fragments):
     parts, *_ = decode(
         "chat_completions", chat_stream(*({"tool_calls": [fragment]} for fragment in fragments))
