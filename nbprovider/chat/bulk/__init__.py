@@ -1,0 +1,1 @@
+"""Bulk runs: one prompt, once per row."""

@@ -1,0 +1,37 @@
+"""The rows that failed, kept beside results that are plain Series and lists."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+from nbprovider.chat.bulk.job import Job
+
+_JOBS_KEPT = 16
+
+
+class FailedRow(NamedTuple):
+    position: int
+    # The row's index label, or its position where there is no index.
+    label: Any
+    reason: str
+
+
+_latest: list[FailedRow] = []
+_by_result: deque[tuple[Any, list[FailedRow]]] = deque(maxlen=_JOBS_KEPT)
+
+
+def failed_rows(result: Any = None) -> list[FailedRow]:
+    """The failed rows of the job that gave `result`, or of the latest job, in the input's order."""
+    if result is None:
+        return list(_latest)
+    return next((list(failed) for known, failed in _by_result if known is result), [])
+
+
+def conclude(job: Job) -> Any:
+    """The job's result, with its failed rows noted."""
+    result, reasons = job.result(), dict(job.tally.reasons)
+    positions = sorted(reasons)
+    labels = job.rows.labels(positions)
+    _latest[:] = [FailedRow(at, label, reasons[at]) for at, label in zip(positions, labels, strict=True)]
+    if _latest:
+        _by_result.append((result, list(_latest)))
+    return result

@@ -1,0 +1,131 @@
+"""The answers of bulk runs, in one SQLite file. It holds answers and request hashes, and no prompt."""
+
+import contextlib
+import json
+import sqlite3
+import time
+from pathlib import Path
+
+from nbprovider.errors import ReplayError
+from nbprovider.messages import Json
+from nbprovider.redaction import mask
+from nbprovider.runtime.files import PRIVATE
+from nbprovider.settings.paths import data_folder, make_private
+
+FORMAT_VERSION = 1
+_BUSY_SECONDS = 30.0
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_CREATE = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS answers (key TEXT, resolved TEXT, record TEXT, PRIMARY KEY (key, resolved));
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class _Damaged(ReplayError):
+    """The file is no store that can be read."""
+
+
+def store_path() -> Path:
+    return data_folder() / "answers.sqlite"
+
+
+class RowStore:
+    """Use it on the thread that opened it. Without `fallback`, a fallback model's answers are not found."""
+
+    def __init__(self, *, fallback: bool = False) -> None:
+        self.path = store_path()
+        self._fallback = fallback
+        try:
+            make_private(self.path.parent)
+            with contextlib.suppress(FileExistsError):
+                self.path.touch(PRIVATE, exist_ok=False)
+            self._database = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+        except (OSError, sqlite3.Error) as error:
+            raise self._explained(error) from None
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    def load(self, key: str) -> list[Json]:
+        found = self._run("SELECT record FROM answers WHERE key = ? ORDER BY rowid", key)
+        records = [json.loads(text) for (text,) in found]
+        return [record for record in records if self._fallback or not _fell_back(record)]
+
+    def save(self, key: str, record: Json) -> None:
+        """Committed on return. A refusal is a failed row, which the next run asks again."""
+        if record["reply"]["stop"] != "refusal":
+            resolved = json.dumps(record["resolved"], sort_keys=True)
+            self._run("REPLACE INTO answers VALUES (?, ?, ?)", key, resolved, mask(json.dumps(record)))
+
+    def unreadable(self, key: str) -> ReplayError:
+        return ReplayError(
+            f"An answer in {self.path} is damaged.",
+            "--fresh buys this job's rows again. `nbprovider.clear_answers()` empties the store.",
+        )
+
+    def clear(self) -> None:
+        for statement in ("DELETE FROM answers", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+            self._run(statement)
+
+    def _prepare(self) -> None:
+        ((version,),) = self._run("PRAGMA user_version")
+        if version > FORMAT_VERSION:
+            raise ReplayError(f"{self.path} was written in a newer format.", "Upgrade nbprovider.")
+        # With a write-ahead log, a commit then survives the process without waiting for the disk.
+        self._run("PRAGMA synchronous = NORMAL")
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while not version:
+            try:
+                self._database.execute("PRAGMA journal_mode = WAL")
+                self._database.executescript(_CREATE)
+                return
+            except sqlite3.Error as error:
+                # SQLite does not wait its turn when two processes change the journal mode at once.
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explained(error) from None
+                time.sleep(0.01)
+
+    def _run(self, statement: str, *values: str) -> list[sqlite3.Row]:
+        try:
+            return self._database.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> ReplayError:
+        if _code(error) in _DAMAGE:
+            return _Damaged(
+                f"The store of answers, {self.path}, is damaged: {error}.",
+                "Restore it or move it aside. `nbprovider.clear_answers()` starts an empty one.",
+            )
+        return ReplayError(
+            f"The store of answers, {self.path}, cannot be used: {error}.",
+            "Check the folder's permissions and free space. Answers stored so far are kept.",
+        )
+
+
+def clear_answers() -> None:
+    """Delete the stored answers of every bulk run. Replay folders are left as they are."""
+    try:
+        with contextlib.closing(RowStore()) as store:
+            store.clear()
+    except _Damaged:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{store_path()}{suffix}").unlink(missing_ok=True)
+
+
+def _code(error: Exception) -> int:
+    """Without the extended part."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _fell_back(record: Json) -> bool:
+    # A provider that picks its own model is resolved to its name alone.
+    answered = record["reply"]["model"]
+    return record["resolved"]["model"] not in (answered, answered.partition("/")[0])

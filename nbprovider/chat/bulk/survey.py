@@ -1,0 +1,74 @@
+"""The pass before anything is sent: which rows are stored, which repeat, and which must be bought."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from nbprovider.chat.bulk.asking import Asker
+from nbprovider.chat.bulk.projection import Projector
+from nbprovider.chat.bulk.tally import Tally
+from nbprovider.chat.question import Question
+from nbprovider.client.stored import recall, request_key
+from nbprovider.errors import InputError, MalformedOutput
+from nbprovider.wire.tokens import estimate_input
+
+
+@dataclass(slots=True)
+class Demand:
+    """Requests that no store can answer."""
+
+    requests: int = 0
+    input_tokens: int = 0
+
+
+class Survey:
+    """Rows at `tally.total` and beyond lie past the sample, and are only counted."""
+
+    def __init__(self, asker: Asker, tally: Tally, projector: Projector) -> None:
+        self._asker, self._tally, self._projector = asker, tally, projector
+        # The positions to run, with only the first of those that ask the same.
+        self.waiting: deque[int] = deque()
+        # Those of them whose stored answer will not do.
+        self.stale: set[int] = set()
+        self.demand, self.later_demand = Demand(), Demand()
+        self.first: Question | None = None
+
+    async def run(self, rows: int) -> None:
+        first_to_ask: dict[str, int] = {}
+        async for position, question in self._asker.questions(range(rows)):
+            if not isinstance(question, InputError):
+                await self._place(position, question, first_to_ask)
+            elif position < self._tally.total:
+                self._tally.fail(position, question.cause)
+
+    async def _place(self, position: int, question: Question, first_to_ask: dict[str, int]) -> None:
+        asker, tally = self._asker, self._tally
+        self.first = self.first or question
+        request, routing = await question.request_after(()), asker.routing(position)
+        key, runs = request_key(request, routing), position < tally.total
+        if key in first_to_ask:
+            if runs:
+                tally.twins.setdefault(first_to_ask[key], []).append(position)
+            return
+        reply = await recall(request, routing)
+        if reply and not reply.tool_calls:
+            try:
+                value = asker.value_of(reply)
+            except MalformedOutput:
+                # A refusal in a replay folder stands for a reader who could not ask again.
+                if not await asker.can_send():
+                    self.waiting += [position] * runs
+                    return
+                self.stale.add(position)
+                reply = None
+            else:
+                self._projector.measure(request, reply)
+                if runs:
+                    tally.succeed(position, value, reply)
+                return
+        # A row whose stored answer calls tools must run too, since tools really run.
+        first_to_ask[key] = position
+        self.waiting += [position] * runs
+        if reply is None:
+            demand = self.demand if runs else self.later_demand
+            demand.requests += 1
+            demand.input_tokens += estimate_input(request)

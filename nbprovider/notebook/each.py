@@ -1,0 +1,128 @@
+"""`%%llm --each`: run the job, show its progress, and bind what it gave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nbprovider.chat.bulk.failures import conclude
+from nbprovider.chat.bulk.job import Job, Limits
+from nbprovider.chat.bulk.partitions import is_partitioned, map_partitions
+from nbprovider.chat.bulk.questions import Task
+from nbprovider.chat.bulk.summary import sample_outlook
+from nbprovider.chat.references.described import Described, count
+from nbprovider.chat.references.literals import one_line
+from nbprovider.commands.report import Block, Table
+from nbprovider.errors import InputError
+from nbprovider.notebook.cell_options import CellOptions
+from nbprovider.notebook.namespace import evaluate, options_for
+from nbprovider.notebook.rendering.job_progress import JobProgress
+from nbprovider.notebook.rendering.markup import shorten
+from nbprovider.notebook.rendering.outputs import uninterrupted
+from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.session import Session
+from nbprovider.redaction import mask
+from nbprovider.runtime import bridge
+
+_PREVIEW_ROWS = 5
+_SAMPLE_PREVIEW_ROWS = 50
+_PREVIEW_CHARACTERS = 300
+
+# By variable, the incomplete result last bound to it. The store holds all of it, so it may be replaced.
+_incomplete: dict[str, Any] = {}
+
+
+def run_each(session: Session, typed: CellOptions, body: str, context: Sequence[Described]) -> None:
+    data = evaluate(session, typed.each or "", "--each")
+    task = Task(body, options_for(session, typed), context, typed.format or "markdown")
+    limits = Limits(typed.sample, typed.concurrency)
+    if is_partitioned(data):
+        _bind_lazy(session, typed, map_partitions(task, data, limits))
+    elif typed.dry_run:
+        _show_plan(session, Job(task, data, limits))
+    else:
+        _run(session, typed.output, Job(task, data, limits))
+
+
+def _run(session: Session, name: str | None, job: Job) -> None:
+    view = JobProgress(session.shell, job)
+    try:
+        bridge.follow(job.run, view.show)
+    except BaseException:
+        with uninterrupted():
+            bound = _bind(session, name, job, stopped=True)
+            resume = ["Run the cell again, without --fresh, to buy only the missing rows."] * bool(
+                job.tally.done
+            )
+            view.finish([bound, *resume], stopped=True)
+        raise
+    bound = _bind(session, name, job, stopped=False)
+    outlook = sample_outlook(job) if job.is_sample else ""
+    view.finish([*(_preview(job) if job.limits.sample or not name else ()), outlook, bound])
+
+
+def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str:
+    """Returns what to tell the user. An incomplete result never costs a variable its earlier value."""
+    result, namespace, tally = conclude(job), session.shell.user_ns, job.tally
+    if name is None:
+        return "Add `-o NAME` to bind the answers. Stored ones are not bought again." * bool(tally.done)
+    taken = name in namespace
+    precious = taken and not (name in _incomplete and namespace[name] is _incomplete[name])
+    if not tally.done and (stopped or (taken and tally.total)):
+        return f"No row finished, so `{name}` is unchanged." * taken
+    if job.is_sample and precious:
+        return f"`{name}` is unchanged: a sample does not replace an earlier value."
+    said = f"`{name}` holds the finished rows." * stopped
+    if stopped and precious:
+        spare = f"{name}_before"
+        while spare in namespace:
+            spare += "_"
+        namespace[spare] = namespace[name]
+        said += f" Its earlier value is now `{spare}`."
+    namespace[name] = result
+    _incomplete.pop(name, None)
+    if stopped or job.is_sample:
+        _incomplete[name] = result
+    return said
+
+
+def _preview(job: Job) -> list[Block]:
+    tally = job.tally
+    positions = range(min(tally.total, _SAMPLE_PREVIEW_ROWS if job.limits.sample else _PREVIEW_ROWS))
+    names = job.questions.row_names[:3]
+    answers = ["(failed)" if at in tally.reasons else tally.values[at] for at in positions]
+    columns = [job.rows.labels(positions), *(job.rows.read(name, positions) for name in names), answers]
+    rows = [[_glimpse(value) for value in row] for row in zip(*columns, strict=True)]
+    title = f"The first {len(rows)} of {tally.total:,}" if len(rows) < tally.total else ""
+    return [Table(("", *names, "answer"), rows, title)] if rows else []
+
+
+def _glimpse(value: object) -> str:
+    return shorten(mask(value if isinstance(value, str) else one_line(value)), _PREVIEW_CHARACTERS)
+
+
+def _show_plan(session: Session, job: Job) -> None:
+    from nbprovider.notebook.dry_run import show_dry_run
+
+    bridge.follow(job.plan)
+    if first := job.survey.first:
+        first.notes = tuple(job.questions.notes)
+        show_dry_run(session, first, (), [job.task.options.get("model")])
+    tally, projection = job.tally, job.project(job.survey.demand)
+    rows = [
+        ("Rows", f"{tally.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
+        ("Stored", count(tally.reused, "row")),
+        ("Cannot be sent", count(tally.failed, "row")),
+        ("To buy", str(projection or "nothing")),
+    ]
+    if rest := job.project(job.survey.later_demand):
+        rows.append(("After the sample", str(rest)))
+    show_report(session.shell, Table(("", ""), rows, "The whole job"))
+
+
+def _bind_lazy(session: Session, typed: CellOptions, result: Any) -> None:
+    if typed.dry_run or not typed.output:
+        raise InputError(
+            "On a Dask collection the result is lazy, so it needs `-o NAME` and takes no --dry-run.",
+            "To look first, run on `.head(N)` of it.",
+        )
+    session.shell.user_ns[typed.output] = result
+    show_report(session.shell, f"`{typed.output}` is lazy: `{typed.output}.compute()` sends the rows.")
