@@ -83,6 +83,12 @@ def no_fast_mode(route: Route) -> str | None:
     return f"{route.id} has no fast mode. OpenAI, ChatGPT and some Claude models have one."
 
 
+def switched_on(word: str | None) -> bool | None:
+    if word not in (None, "on", OFF):
+        raise InputError("Fast mode is `on` or `off`.", "Write: `%llm fast [on|off]`.")
+    return None if word is None else word != OFF
+
+
 def fast(on: bool | None = None, model_id: str | None = None) -> list[Block]:
     """Save the switch for the provider of this model, or of the Active one. With None, only show it."""
     config = load_config()

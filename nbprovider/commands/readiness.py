@@ -1,18 +1,23 @@
 """Whether a provider could answer, judged without the network."""
 
+import importlib.util
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from nbprovider.auth.keys import extra_headers, find_key
+from nbprovider.client.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL, model_file
 from nbprovider.commands.report import Chip
 from nbprovider.errors import ConfigError, ProviderNotConfigured
 from nbprovider.settings import secrets
+from nbprovider.settings.catalog import STARTERS
 from nbprovider.settings.config import Config
 from nbprovider.settings.provider import Provider
+from nbprovider.settings.routes import Route, active_id
 
 READY = Chip("ready", "good")
+NO_KEY = "no key"
 _AWS_VARIABLES = ("AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 
 
@@ -35,6 +40,29 @@ def readiness(config: Config, provider: Provider) -> Readiness:
     except ConfigError as problem:
         found = Readiness(Chip("cannot be used", "bad"), str(problem))
     return found._replace(detail=with_tilde(found.detail))
+
+
+def offered(config: Config) -> list[Provider]:
+    """The Active provider, those with a block, those that are quickest to start with, and the rest."""
+    first = (active_provider(config), *config.blocks, *STARTERS)
+    return sorted(config.providers(), key=lambda p: first.index(p.name) if p.name in first else len(first))
+
+
+def active_provider(config: Config) -> str | None:
+    try:
+        provider = config.provider(active_id(config).partition("/")[0])
+    except ConfigError:
+        return None
+    return provider.name if provider else None
+
+
+def must_download(route: Route) -> bool:
+    if route.provider.profile.auth != "in_process":
+        return False
+    try:
+        return not model_file(route.model or DEFAULT_MODEL).exists()
+    except ConfigError:
+        return False
 
 
 def with_tilde(text: str) -> str:
@@ -70,8 +98,8 @@ def _keyed(config: Config, provider: Provider) -> Readiness:
     if provider.profile.auth == "key":
         return Readiness(Chip("needs a key", "warn"))
     if provider.name in config.blocks:
-        return Readiness(READY, "no key", usable=True)
-    return Readiness(Chip("needs its server"), "no key", usable=True)
+        return Readiness(READY, NO_KEY, usable=True)
+    return Readiness(Chip("no key needed"), NO_KEY, usable=True)
 
 
 def _signed_in(config: Config, provider: Provider) -> Readiness:
@@ -95,11 +123,12 @@ def _aws(config: Config, provider: Provider) -> Readiness:
 
 
 def _embedded(config: Config, provider: Provider) -> Readiness:
-    from nbprovider.client.embedded.models import downloaded_models, model_file
-
-    if model_file(provider.model).exists() if provider.model else downloaded_models():
-        return Readiness(READY, "no key", usable=True)
-    return Readiness(Chip("needs a download"), "no key", usable=True)
+    if importlib.util.find_spec("xllamacpp") is None:
+        return Readiness(Chip("needs installing", "warn"), 'run `pip install "nbprovider[embedded]"`')
+    models = [provider.model] if provider.model else [DEFAULT_MODEL, FALLBACK_MODEL]
+    if any(model_file(model).exists() for model in models):
+        return Readiness(READY, NO_KEY, usable=True)
+    return Readiness(Chip("needs a download"), NO_KEY, usable=True)
 
 
 _CHECKS = {"oauth": _signed_in, "aws": _aws, "in_process": _embedded}

@@ -39,7 +39,7 @@ def status() -> list[Block]:
         if not states[active].usable:
             problems.append(
                 f"`{active}` cannot answer yet ({states[active].chip}). "
-                f"Run `%llm login {active}`, or choose another with `%llm use MODEL`."
+                f"Run `%llm setup` or `%llm login {active}`, or choose another with `%llm use MODEL`."
             )
     return [
         Table((), [*rows, *_general_rows(config), file]),

@@ -1,0 +1,189 @@
+"""Adding a custom endpoint, and changing the keys of a provider's block."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from nbprovider.auth.keys import find_key
+from nbprovider.commands import choices
+from nbprovider.commands.login import named_provider, refuse_key
+from nbprovider.commands.models import discovered
+from nbprovider.commands.readiness import destination
+from nbprovider.commands.report import Block
+from nbprovider.commands.stored_keys import own_keys
+from nbprovider.errors import ConfigError, InputError
+from nbprovider.redaction import mask
+from nbprovider.settings import secrets
+from nbprovider.settings.catalog import CUSTOM
+from nbprovider.settings.checks import PROVIDER_KEYS
+from nbprovider.settings.config import SECRET_HEADER, Config
+from nbprovider.settings.editing import editing
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.provider import SECRET_PREFIX, Provider, clean_base_url
+from nbprovider.settings.routes import default_provider_name, keep_active, kept_active
+from nbprovider.settings.spelling import suggest
+
+# Their entries are set one by one, as `KEY.ENTRY=VALUE`.
+TABLES = ("model_transports", "headers")
+_ONLY_IN_THE_FILE = ("name", "type", "login_url", "prices", "quirks")
+SIMPLE_KEYS = tuple(key for key in PROVIDER_KEYS if key not in (*TABLES, *_ONLY_IN_THE_FILE, "api_key"))
+_LOOKS_LIKE_A_KEY = re.compile(r"sk-\S{12}|(bearer|basic) ", re.IGNORECASE)
+
+
+def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
+    """Add a custom endpoint or change its address. The address `off` removes it."""
+    config = load_config()
+    known = config.provider(name := _checked("name", name))
+    if known and known.type != CUSTOM:
+        raise InputError(
+            f"`{name}` is {known.profile.label}, not a custom endpoint.",
+            f"Give the endpoint another name, or run `%llm set {name} base_url=URL`.",
+        )
+    if url == choices.OFF:
+        return _remove(config, named_provider(config, name))
+    values = {"base_url": _address(url)} | ({"transport": _checked("transport", wire)} if wire else {})
+    if name in config.blocks:
+        return _change(config, config.blocks[name], values)
+    with editing(config.path) as draft:
+        draft.set_provider(Provider(name, CUSTOM), **values)
+    return [
+        f"Added `{name}`, at {values['base_url']}.",
+        f"`%llm login {name}` stores its key, and `%llm use {name}/MODEL` makes a model Active.",
+    ]
+
+
+def set_keys(name: str, first: str, *others: str) -> list[Block]:
+    """Each is `KEY=VALUE` or `TABLE.ENTRY=VALUE`. A blank value removes the key."""
+    return set_values(name, [_split(assignment) for assignment in (first, *others)])
+
+
+def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> list[Block]:
+    config = load_config()
+    provider = named_provider(config, name)
+    values: dict[str, Any] = {}
+    for path, text in pairs:
+        key, _, entry = path.partition(".")
+        if key == "api_key" or _is_secret(entry if key == "headers" else "", text):
+            refuse_key(text)
+        if key in TABLES and entry:
+            table = {
+                **values.get(key, getattr(provider, key)),
+                entry.lower() if key == "headers" else entry: text,
+            }
+            values[key] = _checked(key, {name: value for name, value in table.items() if value})
+        elif path in SIMPLE_KEYS:
+            values[key] = _checked(key, text) if text else None
+        elif key in _ONLY_IN_THE_FILE:
+            raise InputError(f"`{key}` is set in config.toml only.", "`%llm status` says where that is.")
+        else:
+            keys = (*SIMPLE_KEYS, "model_transports.MODEL", "headers.NAME")
+            raise InputError("A provider has no such setting.", suggest(path, keys))
+    if values.get("base_url") and provider.profile.auth != "aws":
+        values["base_url"] = _address(values["base_url"])
+    return _change(config, provider, values)
+
+
+def _split(assignment: str) -> tuple[str, str]:
+    path, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError("A setting is written KEY=VALUE.", "For example: `%llm set gateway timeout=60`.")
+    quoted = re.fullmatch(r"""(["'])(.*)\1""", text)
+    return path.replace('"', ""), (quoted[2] if quoted else text).strip()
+
+
+def _is_secret(header: str, text: str) -> bool:
+    if not text or SECRET_PREFIX in text:
+        return False
+    return bool(SECRET_HEADER.search(header.lower()) or _LOOKS_LIKE_A_KEY.match(text) or mask(text) != text)
+
+
+def _checked(key: str, value: Any) -> Any:
+    """Text that the key does not take as it stands is read as a number, `true` or `false`."""
+    try:
+        return PROVIDER_KEYS[key](value)
+    except ValueError as problem:
+        fault = str(problem).replace(", without quotes", "")
+    try:
+        return PROVIDER_KEYS[key](json.loads(str(value).lower()))
+    except (ValueError, RecursionError):
+        raise InputError(f"`{key}` {fault}.") from None
+
+
+def _address(url: str) -> str:
+    try:
+        return clean_base_url(url)
+    except ValueError as problem:
+        raise InputError(f"The base URL {problem}.") from None
+
+
+def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> list[Block]:
+    report: list[Block] = [f"Saved for `{provider.name}`: {', '.join(f'`{key}`' for key in values)}."]
+    moves = "base_url" in values and _origin(values["base_url"] or "") != _origin(provider.base_url)
+    dropped = _left_behind(config, provider, values) if moves and provider.type == CUSTOM else {}
+    with editing(config.path) as draft:
+        draft.set_provider(provider, **{**values, **dropped})
+    if dropped:
+        for secret in own_keys(config, provider):
+            secrets.delete(secret)
+        report.append(f"Its key was for the old host, so it is removed. Run `%llm login {provider.name}`.")
+    if moves:
+        discovered.pop(provider.name, None)
+        changed = named_provider(load_config(), provider.name)
+        if changed.type != CUSTOM:
+            report.append(f"Its prompts, with any key that it has, now go to {destination(changed)}.")
+    return report
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url.lower())
+    return parts.scheme, parts.netloc
+
+
+def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes that keep the old host's credentials from the new one."""
+    dropped: dict[str, Any] = {
+        key: None for key in ("api_key", "api_key_env") if getattr(provider, key) and key not in values
+    }
+    headers = values.get("headers", provider.headers)
+    harmless = {n: v for n, v in headers.items() if not SECRET_HEADER.search(n) and SECRET_PREFIX not in v}
+    if harmless != headers:
+        dropped["headers"] = harmless
+    if not values.get("api_key_env") and (key := find_key(config, Provider(provider.name, CUSTOM))):
+        raise InputError(
+            f"The key in {key.source} would go to the new host, so nothing was changed.",
+            "Unset that variable, or add the endpoint under another name.",
+        )
+    return dropped
+
+
+def _remove(config: Config, provider: Provider) -> list[Block]:
+    name, kept = provider.name, kept_active(config)
+    named = (*config.chain, *config.aliases.values())
+    if any(model_id.partition("/")[0] == name for model_id in named):
+        raise InputError(f"The fallback chain or an alias names `{name}`.", "Change that first.")
+    is_default = name == (config.default_provider or next(iter(config.blocks)))
+    is_kept = kept is not None and kept.model_id.partition("/")[0] == name
+    if (is_default or is_kept) and _has_successor(config, name):
+        raise InputError(f"`{name}` is Active, and another would take over.", "First run `%llm use MODEL`.")
+    with editing(config.path) as draft:
+        draft.remove_provider(name)
+        if is_default:
+            draft.document.pop("default_provider", None)
+    for secret in own_keys(config, provider):
+        secrets.delete(secret)
+    if is_kept:
+        keep_active(config, None)
+    discovered.pop(name, None)
+    return [f"Removed `{name}` and its key."]
+
+
+def _has_successor(config: Config, name: str) -> bool:
+    others = {other: block for other, block in config.blocks.items() if other != name}
+    default = "" if config.default_provider == name else config.default_provider
+    try:
+        default_provider_name(config._replace(blocks=others, default_provider=default))
+    except ConfigError:
+        return False
+    return True

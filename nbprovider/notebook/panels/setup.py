@@ -1,0 +1,173 @@
+"""`%llm setup`: the providers on the left, the chosen one on the right, and the fallback chain below."""
+
+from collections.abc import Callable
+
+import ipywidgets
+
+from nbprovider.commands import choices, providers
+from nbprovider.commands.readiness import active_provider, destination, offered, readiness
+from nbprovider.commands.report import Block, Chip
+from nbprovider.errors import ConfigError, InputError
+from nbprovider.notebook.panels.actions import Actions
+from nbprovider.notebook.panels.model import ModelOptions, ModelPicker
+from nbprovider.notebook.panels.panel import Panel
+from nbprovider.notebook.panels.part import Part, chip_html
+from nbprovider.notebook.panels.sign_in import WIRES, SignIn
+from nbprovider.notebook.rendering.markup import escape, sentence
+from nbprovider.settings.catalog import CUSTOM
+from nbprovider.settings.config import Config
+from nbprovider.settings.loading import load_config
+from nbprovider.settings.provider import Provider
+from nbprovider.settings.routes import provider_named, resolve
+
+# No provider can have this name.
+_NEW = "+"
+
+
+def summary() -> list[Block]:
+    return [_active_line(load_config()), "`%llm setup --text` sets up a provider without the panel."]
+
+
+class Setup(Part):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        config = load_config()
+        self._names = [provider.name for provider in offered(config)]
+        self._shown = self._names[0]
+        self._active = self.html(classes="nbp-grow")
+        self._list = self.control(ipywidgets.ToggleButtons, self._select, options=self._options(config))
+        self._chips = self.html(classes="nbp-chips")
+        self._pane: Part = self.add(ProviderPane(panel, provider_named(config, self._shown)))
+        self._right = self.column(self._pane.widget, classes="nbp-grow")
+        note = self.note()
+        self._chain = self.text(
+            "Fallback",
+            self.saving(note, _save_chain),
+            "None. Models to try, in order, if the Active one fails",
+        )
+        self.widget = self.column(
+            self.row(self._active, self.button("Done", panel.close), classes="nbp-bar"),
+            self.make(
+                ipywidgets.HBox,
+                children=[self.column(self._list, self._chips, classes="nbp-side"), self._right],
+            ),
+            self.column(self._chain, note.widget, classes="nbp-foot nbp-stack"),
+        )
+
+    def refresh(self, config: Config) -> None:
+        present = [provider.name for provider in config.providers()]
+        # New ones go on top, and the others stay where the user last saw them.
+        names = [name for name in present if name not in self._names] + [
+            n for n in self._names if n in present
+        ]
+        if names != self._names:
+            self._names = names
+            if self._shown not in (*names, _NEW):
+                self._show(config, names[0])
+            self._list.options = self._options(config)
+        self._list.value = self._shown
+        self._active.value = sentence(_active_line(config))
+        self._chain.value = ", ".join(config.chain)
+        active = active_provider(config)
+        chips = (_chip(config, provider_named(config, name), name == active) for name in names)
+        self._chips.value = "".join(f'<div class="nbp-line">{chip_html(chip)}</div>' for chip in chips)
+        super().refresh(config)
+
+    def _options(self, config: Config) -> list[tuple[str, str]]:
+        listed = [(_label(provider_named(config, name)), name) for name in self._names]
+        return [*listed, ("+ Custom endpoint", _NEW)]
+
+    def _select(self, name: str) -> None:
+        self._show(load_config(), name)
+        self.panel.refresh()
+
+    def _show(self, config: Config, name: str) -> None:
+        if name == _NEW:
+            pane: Part = NewEndpoint(self.panel, self._select)
+        else:
+            pane = ProviderPane(self.panel, provider_named(config, name))
+        pane.refresh(config)
+        old, self._pane, self._shown = self._pane, self.add(pane), name
+        self._right.children = [pane.widget]
+        self.remove(old)
+
+
+class ProviderPane(Part):
+    def __init__(self, panel: Panel, provider: Provider) -> None:
+        super().__init__(panel)
+        self._name, self._title = provider.name, self.html()
+        picker = self.add(ModelPicker(panel, provider))
+        sign_in = self.add(SignIn(panel, provider, picker.ask_again))
+        options = self.add(ModelOptions(panel, provider))
+        self.widget = self.column(
+            self.column(self._title, sign_in.widget, classes="nbp-section"),
+            self.column(picker.widget, options.widget, classes="nbp-section"),
+            self.column(self.add(Actions(panel, provider.name)).widget, classes="nbp-section"),
+        )
+
+    def refresh(self, config: Config) -> None:
+        self._title.value = title_html(provider_named(config, self._name))
+        super().refresh(config)
+
+
+class NewEndpoint(Part):
+    def __init__(self, panel: Panel, on_added: Callable[[str], object]) -> None:
+        super().__init__(panel)
+        self._on_added = on_added
+        note = self.note()
+        add = self.saving(note, self._add)
+        self._name = self.make(ipywidgets.Text, description="Name", placeholder="gateway")
+        self._url = self.make(
+            ipywidgets.Text, description="Base URL", placeholder="https://llm.example.com/v1"
+        )
+        self._wire = self.make(
+            ipywidgets.Dropdown, description="Default wire", options=WIRES, value="chat_completions"
+        )
+        self.on_enter(self._url, add)
+        self.widget = self.column(
+            self.html(_heading("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server")),
+            self._name,
+            self._url,
+            self._wire,
+            self.row(self.button("Add endpoint", add, "nbp-main"), classes="nbp-indent"),
+            note.widget,
+            classes="nbp-section",
+        )
+
+    def _add(self) -> None:
+        name = self._name.value.strip()
+        if name in load_config().blocks:
+            raise InputError(f"There is already a provider called `{name}`.", "Give this one another name.")
+        providers.endpoint(name, self._url.value, self._wire.value)
+        self._on_added(name)
+
+
+def title_html(provider: Provider) -> str:
+    return _heading(_label(provider), destination(provider))
+
+
+def _heading(title: str, aside: str) -> str:
+    return f'<span class="nbp-title">{escape(title)}</span> <span class="nbp-dim">{sentence(aside)}</span>'
+
+
+def _label(provider: Provider) -> str:
+    return provider.profile.label if provider.name == provider.type != CUSTOM else provider.name
+
+
+def _chip(config: Config, provider: Provider, active: bool) -> Chip:
+    chip = readiness(config, provider).chip
+    return Chip("Active", "good") if active and chip.tone == "good" else chip
+
+
+def _active_line(config: Config) -> str:
+    try:
+        return f"Active model: `{resolve(config, None).id}`"
+    except ConfigError as problem:
+        unset = not config.blocks and not config.default_provider
+        return (
+            "No model is Active yet. Choose a provider." if unset else f"No model is Active. {problem.cause}"
+        )
+
+
+def _save_chain(text: str) -> None:
+    choices.fallback(text.replace(",", " ").split())

@@ -1,0 +1,203 @@
+"""The sign-in that fits a provider: a key, a browser, a code, or AWS's own credentials."""
+
+from collections.abc import Callable
+
+import ipywidgets
+
+from nbprovider.auth.login import Login, LoginState
+from nbprovider.commands import login, providers
+from nbprovider.commands.readiness import NO_KEY, readiness
+from nbprovider.commands.report import Block
+from nbprovider.commands.stored_keys import own_keys
+from nbprovider.notebook.panels.panel import Panel
+from nbprovider.notebook.panels.part import Part, Widget, link_html, set_visible
+from nbprovider.notebook.rendering.markup import escape, sentence
+from nbprovider.runtime import bridge
+from nbprovider.settings.catalog import CUSTOM, TRANSPORTS
+from nbprovider.settings.config import Config
+from nbprovider.settings.provider import Provider
+from nbprovider.settings.routes import provider_named
+
+WIRES = [(label, wire) for wire, label in TRANSPORTS.items()]
+_PRIVATE_CONTRACT = "Uses your subscription, through a private contract that its vendor does not support."
+_DOWNLOAD = (
+    "Runs on this machine, with no key. Its first use downloads the model: about 1 GB for the default."
+)
+
+
+class SignIn(Part):
+    """`on_change` is called when a credential was stored or removed."""
+
+    def __init__(self, panel: Panel, provider: Provider, on_change: Callable[[], object] = bool) -> None:
+        super().__init__(panel)
+        self._name, self._on_change = provider.name, on_change
+        self._note = self.note()
+        self._fields: dict[str, Widget] = {}
+        self._state = self.html(classes="nbp-grow nbp-dim")
+        label = "Remove key" if login.takes_key(provider) else "Sign out"
+        self._logout = self.button(label, self.saving(self._note, self._log_out), "nbp-hidden")
+        rows = self._address_rows(provider)
+        if provider.profile.login_flow:
+            self.browser = self.add(BrowserSignIn(panel, provider, on_change))
+            rows.append(self.browser.widget)
+        if login.takes_key(provider):
+            rows.append(self._key_row(provider))
+        self._state_row = self.row(
+            self._state, self._logout, classes="nbp-indent" * login.takes_key(provider)
+        )
+        rows += self._state_row, self._note.widget
+        if provider.profile.detectable:
+            rows.append(self._detection())
+        self.widget = self.column(*rows, classes="nbp-stack")
+
+    def refresh(self, config: Config) -> None:
+        provider = provider_named(config, self._name)
+        for key, field in self._fields.items():
+            field.value = getattr(provider, key) or ("chat_completions" if key == "transport" else "")
+        state = readiness(config, provider)
+        signed_in = provider.profile.auth == "oauth" and state.usable
+        self._state.value = _state_html(provider, state.detail, signed_in)
+        set_visible(self._logout, signed_in or bool(provider.api_key or own_keys(config, provider)))
+        set_visible(self._state_row, bool(self._state.value))
+
+    def _address_rows(self, provider: Provider) -> list[Widget]:
+        def field(key: str, label: str, placeholder: str) -> Widget:
+            self._fields[key] = self.text(label, self._setter(key), placeholder)
+            return self._fields[key]
+
+        profile = provider.profile
+        if profile.auth == "aws":
+            test = self.button("Test AWS connection", self._test_aws)
+            return [
+                field("aws_profile", "Profile", "AWS_PROFILE, or the default credential chain"),
+                self.row(field("aws_region", "Region", provider.region), test),
+            ]
+        if profile.auth == "in_process" or (profile.base_url and profile.auth != "optional_key"):
+            return []
+        rows = [field("base_url", "Base URL", profile.base_url or "https://…")]
+        if provider.type == CUSTOM:
+            wire = self.control(
+                ipywidgets.Dropdown, self._setter("transport"), description="Default wire", options=WIRES
+            )
+            self._fields["transport"] = wire
+            rows.append(wire)
+        return rows
+
+    def _key_row(self, provider: Provider) -> Widget:
+        optional = "" if provider.profile.auth == "key" else "Optional. "
+        field = self.secret(
+            "API key", self.saving(self._note, self._store), f"{optional}Paste it and press Enter"
+        )
+        # Leaving the field is what sends its value, so the button has only to take the focus.
+        return self.row(field, self.make(ipywidgets.Button, description="Save key"))
+
+    def _detection(self) -> Widget:
+        from nbprovider.auth.opencode import detect
+
+        note = self.note()
+        note.say("Looking for its program…")
+        bridge.spawn(detect()).add_done_callback(
+            lambda done: self.later(lambda: note.say(done.result().message))
+        )
+        return note.widget
+
+    def _setter(self, key: str) -> Callable[[str], None]:
+        # The field shows what was saved, so only a consequence is worth a line.
+        return self.saving(
+            self._note, lambda text: providers.set_values(self._name, [(key, text.strip())])[1:]
+        )
+
+    def _test_aws(self) -> None:
+        self._note.say("Looking for AWS credentials…")
+        test = bridge.spawn(login.check_aws(self._name))
+        test.add_done_callback(lambda _: self.later(self.saving(self._note, test.result)))
+
+    def _store(self, key: str) -> list[Block]:
+        report = for_a_panel(login.store_key(self._name, key))
+        self._on_change()
+        return report
+
+    def _log_out(self) -> list[Block]:
+        report = login.logout(self._name)
+        self._on_change()
+        return report
+
+
+class BrowserSignIn(Part):
+    def __init__(self, panel: Panel, provider: Provider, on_change: Callable[[], object]) -> None:
+        super().__init__(panel)
+        self._name, self._on_change = provider.name, on_change
+        self._attempt: Login | None = None
+        self._note, self._steps = self.note(), self.html()
+        self._paste = self.secret("Paste", self._answer, "The address or code that the browser shows")
+        self._buttons = self.row(
+            self.button("Sign in with browser", self.start, "nbp-main"),
+            self.button("Sign in with a code", lambda: self.start(device=True)),
+        )
+        self._waiting = self.column(
+            self._steps,
+            self.row(self._paste, self.button("Cancel", self._cancel)),
+            classes="nbp-stack nbp-hidden",
+        )
+        self.widget = self.column(self._buttons, self._waiting, self._note.widget, classes="nbp-stack")
+
+    def start(self, device: bool = False) -> None:
+        def changed(state: LoginState) -> None:
+            # Not `self.later`: a sign-in that was saved as the part closed must still be finished.
+            self.panel.later(lambda: self._show(attempt, state))
+
+        self._note.clear()
+        attempt = self._attempt = login.start_sign_in(self._name, changed, device)
+
+    def close(self) -> None:
+        self._cancel()
+        super().close()
+
+    def _answer(self, text: str) -> None:
+        if self._attempt:
+            self._attempt.paste(text)
+
+    def _cancel(self) -> None:
+        if self._attempt:
+            self._attempt.cancel()
+
+    def _show(self, attempt: Login, state: LoginState) -> None:
+        if state.phase == "connected":
+            self.saving(self._note, lambda: for_a_panel(login.finish_sign_in(self._name, state)))()
+            self.later(self._on_change)
+        if attempt is not self._attempt:
+            return
+        ended = state.phase in ("connected", "failed", "cancelled")
+        self._steps.value = "" if ended else _steps_html(state)
+        set_visible(self._buttons, ended)
+        set_visible(self._waiting, not ended)
+        set_visible(self._paste, state.phase == "awaiting_browser")
+        if state.phase in ("failed", "cancelled"):
+            self._note.say(state.message, tone="bad" if state.phase == "failed" else "plain")
+
+
+def for_a_panel(report: list[Block]) -> list[Block]:
+    """Without the lines that only name the next command, since a panel has a control for it."""
+    return [block for block in report if "`%llm use " not in str(block)]
+
+
+def _steps_html(state: LoginState) -> str:
+    link = link_html(state.url, "Open the sign-in page", "nbp-open") if state.url else ""
+    code = f'<code class="nbp-code">{escape(state.code)}</code>' if state.code else ""
+    return f'{link}{code}<div class="nbp-dim" style="margin-top:6px">{sentence(state.message)}</div>'
+
+
+def _state_html(provider: Provider, detail: str, signed_in: bool) -> str:
+    profile = provider.profile
+    if signed_in:
+        from nbprovider.auth.chatgpt import signed_in_as
+
+        return sentence(f"Signed in as {signed_in_as(provider.name) or 'an account with no email'}.")
+    if profile.auth == "oauth":
+        return sentence(detail or _PRIVATE_CONTRACT)
+    if profile.auth == "in_process":
+        return sentence(_DOWNLOAD if detail == NO_KEY else detail)
+    if detail and detail != NO_KEY:
+        return sentence(detail[0].upper() + detail[1:])
+    variable = f"Or set `{profile.key_env[0]}`. " if profile.auth == "key" else ""
+    return sentence(variable) + (link_html(profile.keys_url, "Get a key") if profile.keys_url else "")

@@ -1,0 +1,79 @@
+"""The panels that show one part alone: a sign-in, the fast-mode switch, and the table of models."""
+
+import ipywidgets
+
+from nbprovider.commands.models import Found, models_report
+from nbprovider.commands.readiness import readiness
+from nbprovider.commands.report import Block
+from nbprovider.notebook.panels.model import FastSwitch
+from nbprovider.notebook.panels.panel import Panel
+from nbprovider.notebook.panels.part import Part, chip_html
+from nbprovider.notebook.panels.setup import title_html
+from nbprovider.notebook.panels.sign_in import SignIn
+from nbprovider.notebook.rendering.report import report_html
+from nbprovider.settings.config import Config
+from nbprovider.settings.provider import Provider
+from nbprovider.settings.routes import provider_named, resolve
+
+_MOST_ROWS = 1000
+
+
+class LoginPanel(Part):
+    def __init__(self, panel: Panel, provider: Provider, device: bool) -> None:
+        super().__init__(panel)
+        self._name, self._title = provider.name, self.html(classes="nbp-grow")
+        sign_in = self.add(SignIn(panel, provider))
+        self.widget = self.column(
+            self.row(self._title, self.button("Done", panel.close), classes="nbp-bar"),
+            self.column(sign_in.widget, classes="nbp-section"),
+        )
+        if device:
+            self.later(lambda: sign_in.browser.start(device=True))
+
+    def refresh(self, config: Config) -> None:
+        provider = provider_named(config, self._name)
+        self._title.value = f"{title_html(provider)} &nbsp;{chip_html(readiness(config, provider).chip)}"
+        super().refresh(config)
+
+
+def login_summary(name: str) -> list[Block]:
+    return [f"`%llm login {name} --text` signs in without the panel. `%llm status` shows where the key is."]
+
+
+class FastPanel(Part):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self._title = self.html(classes="nbp-grow")
+        self.widget = self.column(
+            self.row(self._title, self.button("Done", panel.close), classes="nbp-bar"),
+            self.column(self.add(FastSwitch(panel)).widget, classes="nbp-section"),
+        )
+
+    def refresh(self, config: Config) -> None:
+        self._title.value = title_html(resolve(config, None).provider)
+        super().refresh(config)
+
+
+class ModelsPanel(Part):
+    def __init__(self, panel: Panel, found: Found) -> None:
+        super().__init__(panel)
+        self._found = found
+        self._table = self.html(classes="nbp-table")
+        search = self.control(
+            ipywidgets.Text,
+            self._filter,
+            description="Filter",
+            placeholder="Words in the id",
+            value=found.word,
+        )
+        self.widget = self.column(search, self._table, classes="nbp-section")
+        self._filter(found.word)
+
+    def _filter(self, words: str) -> None:
+        self._table.value = report_html(*models_summary(self._found._replace(word=words)))
+
+
+def models_summary(found: Found) -> list[Block]:
+    """The providers come first, or a failure would be at the end of a box that scrolls."""
+    *models, providers = models_report(found, _MOST_ROWS)
+    return [providers, *models]
