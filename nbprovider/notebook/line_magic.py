@@ -36,7 +36,7 @@ COMMANDS = (
     ),
     Command("logout", "PROVIDER", "Remove a stored key or sign-in.", "setup_commands.logout", 1, 1),
     Command(
-        "endpoint", "NAME URL [WIRE]", "Add or change a custom endpoint.", "setup_commands.endpoint", 2, 3
+        "endpoint", "NAME URL|off [WIRE]", "Add or change a custom endpoint.", "setup_commands.endpoint", 2, 3
     ),
     Command(
         "set", "PROVIDER KEY=VALUE ...", "Change a provider's settings.", "setup_commands.set_keys", 2, _MANY
