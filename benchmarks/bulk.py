@@ -14,8 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from server import model_server, write_config
+from server import model_server
 
 AT_ONCE = 128
 
@@ -23,7 +24,7 @@ AT_ONCE = 128
 def ours(url, model):
     from nbprovider.chat.bulk.mapping import map
 
-    return lambda items: map("Classify: @row", items, model=f"chat_completions/{model}", concurrency=AT_ONCE)
+    return lambda items: map("Classify: @row", items, model=f"bench/{model}", concurrency=AT_ONCE)
 
 
 def chatlas(url, model):
@@ -62,9 +63,12 @@ def measure(name, url, model, rows):
     return figures
 
 
-def in_new_process(python, name, url, model, rows):
+def in_new_process(python, name, url, model, rows, stream=True):
     with tempfile.TemporaryDirectory() as home:
-        write_config(home, url)
+        block = (
+            f'name = "bench"\ntype = "openai_compatible"\nbase_url = "{url}"\nstream = {json.dumps(stream)}'
+        )
+        Path(home, "config.toml").write_text(f"[[provider]]\n{block}\n")
         command = [python, __file__, "--measure", name, url, model, str(rows)]
         environment = os.environ | {
             "NBPROVIDER_HOME": home,
@@ -87,6 +91,7 @@ def main():
     parser.add_argument("--model", default="m-20-0-100", help="m-TOKENS-GAP_MS-WAIT_MS")
     parser.add_argument("--url", help="a running server's base URL, in place of benchmarks/server.py")
     parser.add_argument("--peer-python", help="an interpreter that has chatlas")
+    parser.add_argument("--no-stream", action="store_true", help="ask for whole responses, as the peer does")
     parser.add_argument("--measure", nargs=4, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.measure:
@@ -96,7 +101,10 @@ def main():
     print(f"{'':<12}{'rows':>9}{'seconds':>10}{'CPU s':>10}{'CPU ms/row':>12}{'MB added':>10}")
     with contextlib.nullcontext(given.url) if given.url else model_server() as url:
         sizes = sorted(given.rows)
-        first, *_ = [in_new_process(sys.executable, "nbprovider", url, given.model, rows) for rows in sizes]
+        first, *_ = [
+            in_new_process(sys.executable, "nbprovider", url, given.model, rows, not given.no_stream)
+            for rows in sizes
+        ]
         if given.peer_python:
             peer = in_new_process(given.peer_python, "chatlas", url, given.model, sizes[0])
             print(f"chatlas takes {peer[0] / first[0]:.1f}x the time and {peer[1] / first[1]:.1f}x the CPU.")

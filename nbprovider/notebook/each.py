@@ -16,15 +16,16 @@ from nbprovider.notebook.cell_options import CellOptions
 from nbprovider.notebook.namespace import evaluate, options_for
 from nbprovider.notebook.rendering.job_progress import JobProgress
 from nbprovider.notebook.rendering.markup import shorten
-from nbprovider.notebook.rendering.outputs import uninterrupted
 from nbprovider.notebook.rendering.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.redaction import mask
 from nbprovider.runtime import bridge
+from nbprovider.runtime.stopping import uninterrupted
 
 _PREVIEW_ROWS = 5
 _SAMPLE_PREVIEW_ROWS = 50
 _PREVIEW_CHARACTERS = 300
+_RESUME = "Run the cell again, without --fresh, to buy only the missing rows."
 
 # By variable, the incomplete result last bound to it. The store holds all of it, so it may be replaced.
 _incomplete: dict[str, Any] = {}
@@ -49,10 +50,7 @@ def _run(session: Session, name: str | None, job: Job) -> None:
     except BaseException:
         with uninterrupted():
             bound = _bind(session, name, job, stopped=True)
-            resume = ["Run the cell again, without --fresh, to buy only the missing rows."] * bool(
-                job.tally.done
-            )
-            view.finish([bound, *resume], stopped=True)
+            view.finish([bound, _RESUME if job.began and job.tally.done else ""], stopped=True)
         raise
     bound = _bind(session, name, job, stopped=False)
     outlook = sample_outlook(job) if job.is_sample else ""
@@ -63,9 +61,11 @@ def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str
     """Returns what to tell the user. An incomplete result never costs a variable its earlier value."""
     result, namespace, tally = conclude(job), session.shell.user_ns, job.tally
     if name is None:
-        return "Add `-o NAME` to bind the answers. Stored ones are not bought again." * bool(tally.done)
+        return "Add `-o NAME` to bind the answers. Stored ones are not bought again." if tally.done else ""
     taken = name in namespace
     precious = taken and not (name in _incomplete and namespace[name] is _incomplete[name])
+    if job.began is None:
+        return f"`{name}` is unchanged." * taken
     if not tally.done and (stopped or (taken and tally.total)):
         return f"No row finished, so `{name}` is unchanged." * taken
     if job.is_sample and precious:

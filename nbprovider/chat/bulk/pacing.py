@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 
 from nbprovider.errors import ProviderError, RateLimited
@@ -9,6 +10,8 @@ from nbprovider.errors import ProviderError, RateLimited
 # Among many requests a stray 500 is routine, so it is retried sooner and more often than a single one.
 _FAULT_WAIT_SHARE = 1 / 8
 _LEAST_GROWTH = 0.05
+# Limits per minute lift well within this. One that lasts is a daily allowance.
+LONGEST_LIMITED_SECONDS = 600.0
 
 
 class Halted(Exception):
@@ -28,6 +31,7 @@ class JobPacer:
         self._new: deque[asyncio.Future[None]] = deque()
         self._pause: asyncio.TimerHandle | None = None
         self._halted = asyncio.Event()
+        self._limited_since: float | None = None
 
     @property
     def limit(self) -> int:
@@ -37,10 +41,18 @@ class JobPacer:
     def paused(self) -> bool:
         return self._pause is not None
 
+    @property
+    def starved(self) -> bool:
+        """Whether a rate limit has let no row through for too long to go on waiting."""
+        since = self._limited_since
+        return since is not None and time.monotonic() - since > LONGEST_LIMITED_SECONDS
+
     async def admit(self) -> None:
         await self._wait_in(self._new)
 
     def leave(self, *, succeeded: bool) -> None:
+        if succeeded:
+            self._limited_since = None
         if succeeded and not self.paused:
             self._limit = min(self._most, self._limit + max(1 / self._limit, _LEAST_GROWTH))
         self._active -= 1
@@ -48,6 +60,9 @@ class JobPacer:
 
     async def pause(self, error: ProviderError, seconds: float) -> None:
         if isinstance(error, RateLimited):
+            if self.starved:
+                raise error
+            self._limited_since = self._limited_since or time.monotonic()
             self._pause_all(seconds)
         else:
             with contextlib.suppress(TimeoutError):

@@ -13,7 +13,7 @@ from nbprovider.chat.bulk.survey import Survey
 from nbprovider.chat.bulk.tally import Tally
 from nbprovider.chat.question import Question
 from nbprovider.errors import InputError, NbProviderError
-from nbprovider.events import Event, Notice, Progress, Waiting
+from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.wire.options import settle
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
 
@@ -103,7 +103,7 @@ class Sender:
         except Halted:
             pass
         except NbProviderError as error:
-            if self._faults.stops_job(error):
+            if self._faults.stops_job(error) or self._asker.pacer.starved:
                 self._stop(error)
             else:
                 self._faults.note_failure(error, some_row_done=self._tally.done > 0)
@@ -130,6 +130,8 @@ class Sender:
         self._asker.pacer.halt()
 
     def _observe(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            return
         if isinstance(event, Progress | Waiting):
             self.delay = event
         elif isinstance(event, Notice) and (event.text in self.notices or len(self.notices) < _MOST_NOTICES):

@@ -92,6 +92,14 @@ def test_an_error_that_every_row_would_share_stops_early(server, failure, kind, 
     assert len(server.requests) <= most
 
 
+def test_a_rate_limit_that_never_lifts_stops_the_job(server, monkeypatch):
+    monkeypatch.setattr("nbprovider.chat.bulk.pacing.LONGEST_LIMITED_SECONDS", 0)
+    server.default = Fail(429, headers={"retry-after-ms": "20"})
+    with pytest.raises(errors.RateLimited):
+        map("@row", ROWS, concurrency=1)
+    assert len(server.requests) == 2
+
+
 def test_a_small_job_that_the_provider_wholly_rejects_fails(server):
     server.default = Fail(400, "Unknown field.")
     with pytest.raises(errors.RequestRejected):

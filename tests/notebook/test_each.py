@@ -1,0 +1,118 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.chat.bulk.echo import PRICES, echo, echoing, prompts
+from tests.fakes import Fail, Say
+from tests.support.kernel import Kernel
+from tests.support.notebooks import read_notebook, run_notebook
+
+EACH = "%%llm --each items -o out --concurrency 1"
+
+
+@pytest.fixture
+def server(connect):
+    return echoing(connect, prices=PRICES)
+
+
+@pytest.fixture
+def kernel(server, tmp_path):
+    with Kernel(cwd=tmp_path) as kernel:
+        kernel.run("%load_ext nbprovider\nitems = ['a', 'b', 'c']")
+        yield kernel
+
+
+def value(kernel, expression):
+    run = kernel.run(f"print({expression})")
+    return run.text.strip() or run.error
+
+
+def test_stop_binds_the_finished_rows_and_the_next_run_buys_the_rest(kernel, server):
+    kernel.run("out = 'earlier work'")
+    server.queue(echo, Say("never ends", stall_after=1))
+    kernel.start(f"{EACH}\n@row")
+    live = kernel.wait_for("1 of 3 done · 0 failed · 0 reused")
+    assert all(part in live.text for part in (" rows/", " left", "$0.0000"))
+    kernel.interrupt()
+    stopped = kernel.finish()
+    assert stopped.error.startswith("KeyboardInterrupt")
+    assert all(
+        part in stopped.text for part in ("2 not finished", "1 request of unknown cost", "`out_before`")
+    )
+    assert value(kernel, "out, out_before") == "['<a>', None, None] earlier work"
+
+    assert "3 of 3 done · 0 failed · 1 reused" in kernel.run(f"{EACH}\n@row").text
+    assert "3 reused · nothing sent" in kernel.run(f"{EACH}\n@row").text
+    assert prompts(server) == ["a", "b", "b", "c"]
+
+    server.default = Fail(401)
+    assert "`out` is unchanged" in kernel.run(f"{EACH}\nOther: @row").text
+    assert value(kernel, "out") == "['<a>', '<b>', '<c>']"
+
+    server.default = echo
+    kernel.run("%%llm\nA question.")
+    assert server.requests[-1].turns == [("user", "A question.")]
+
+
+def test_a_dry_run_and_a_sample(kernel, server):
+    planned = kernel.run(f"{EACH} --dry-run\nSay @row").text
+    assert all(part in planned for part in ('"Say a"', "3 requests, about $0.0024"))
+    assert not server.requests
+    assert "NameError" in value(kernel, "out")
+
+    for size, bound in ((1, "['<a>']"), (2, "['<a>', '<b>']")):
+        sampled = kernel.run(f"{EACH} --sample {size}\n@row")
+        assert all(
+            part in sampled.text for part in ("<a>", f"The rest needs {3 - size} request", "measured on")
+        )
+        assert value(kernel, "out") == bound
+    assert "<a>" not in sampled.html
+    kernel.run(f"{EACH}\n@row")
+    assert "`out` is unchanged" in kernel.run(f"{EACH} --sample 1\nOther: @row").text
+    assert value(kernel, "len(out)") == "3"
+
+    server.requests.clear()
+    server.default = Say("ok", usage={"input": 1, "output": 1_000_000})
+    kernel.run("items += list('defg')")
+    kernel.run(f"{EACH} --sample 1\nDear: @row")
+    assert "run `%llm budget 35`" in kernel.run(f"{EACH}\nDear: @row").error
+    assert (value(kernel, "len(out)"), len(server.requests)) == ("3", 1)
+
+
+def test_the_other_options_and_a_failed_row(kernel, server, tmp_path):
+    (tmp_path / "guide.txt").write_text("the guide")
+    kernel.run("tone = 'dry'  # an earlier cell")
+    fenced = Say("Here:\n```python\nx = 1\n```")
+    server.default = lambda seen: Fail(400, "Bad <b>row</b>.") if "Do b" in seen.prompt else fenced
+    options = '-f code --cells 1 --attach guide.txt --let n=1+1 -s "Be @tone about @row"'
+    run = kernel.run(f"{EACH} {options}\nDo @row @n times.")
+    assert (run.status, run.payload) == ("ok", [])
+    assert "Bad <b>row</b>." in run.text
+    assert "<b>row" not in run.html
+    assert value(kernel, "out") == "['x = 1', None, 'x = 1']"
+    first = server.requests[0]
+    assert first.system == "Be dry about a"
+    assert all(
+        part in first.prompt for part in ("an earlier cell", "the guide", "Do a 2 times.", "fenced block")
+    )
+
+
+def test_a_terminal_gets_text_and_an_unknown_price_is_not_zero(connect):
+    echoing(connect)
+    code = "%load_ext nbprovider\nget_ipython().run_cell('%%llm --each [1,2]\\nSay @row')"
+    printed = subprocess.run(
+        [sys.executable, "-m", "IPython", "-c", code], capture_output=True, text=True
+    ).stdout
+    assert "2 of 2 done · 0 failed · 0 reused · cost unknown" in printed
+    assert "<Say 2>" in printed
+
+
+def test_the_example_labels_its_table_on_the_embedded_model(smol_model, tmp_path):
+    name = "label-a-table.ipynb"
+    assert not any(cell.get("outputs") for cell in read_notebook(name).cells)
+    check = "assert tickets.topic.isin(['bug', 'billing', 'praise']).all() and len(tickets) == 8"
+    executed = run_notebook(name, tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": smol_model}, then=check)
+    assert executed.errors == []
+    assert "8 of 8 done · 0 failed · 3 reused · free" in executed.text
+    assert "8 reused · nothing sent" in executed.text
