@@ -150,7 +150,7 @@ def _change(earlier: list[_Piece], pieces: list[_Piece], start: int) -> Change |
     if new.section == "question" and len(pieces) == 1 and len(new.text) < _LEAST_REPEATED_CHARACTERS:
         return None
     known = {piece.text for piece in earlier}
-    repeated = _size([piece for piece in pieces if piece.text in known])
+    repeated = min(_size(earlier), _size([piece for piece in pieces if piece.text in known]))
     old_rank, new_rank = _RANKS[old.section], _RANKS[new.section]
     if old_rank < new_rank or new.text in known:
         return Change(old.section, old.source, _excerpt(old.text, 0), "", start, repeated)
@@ -158,7 +158,7 @@ def _change(earlier: list[_Piece], pieces: list[_Piece], start: int) -> Change |
         return Change(new.section, new.source, "", _excerpt(new.text, 0), start, repeated)
 
     leading = _common_start(old.text, new.text)
-    repeated += _shared_characters(old.text, new.text, leading)
+    repeated = min(_size(earlier), repeated + _shared_characters(old.text, new.text, leading))
     if new.section == "question" and repeated < _LEAST_REPEATED_CHARACTERS:
         return None
     source = _source_at(new, leading) or _source_at(old, leading)

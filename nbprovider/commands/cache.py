@@ -62,7 +62,7 @@ class CacheSummary(Analysis):
         self._reporting = [(sent, usage) for sent in calls if (usage := sent.usage)]
         self._silent = sum(sent.call.outcome == "ok" and not sent.usage for sent in calls)
         self._savings = [_saving(sent) for sent, _ in self._reporting]
-        self.usage = sum((usage for _, usage in self._reporting), Usage())
+        self.usage = _total_input([usage for _, usage in self._reporting])
         self.hit_rate = self.usage.cached_input_tokens / self.usage.input_tokens if self._reporting else None
         known = [saving for saving in self._savings if saving is not None]
         self.saved = sum(known) if known else None
@@ -288,8 +288,17 @@ def _saving(sent: Sent) -> float | None:
     return rates.input_cost(Usage(usage.input_tokens)) - rates.input_cost(usage)
 
 
+def _total_input(usages: Sequence[Usage]) -> Usage:
+    """Several times faster than adding the objects."""
+    return Usage(
+        input_tokens=sum([usage.input_tokens for usage in usages]),
+        cached_input_tokens=sum([usage.cached_input_tokens for usage in usages]),
+        cache_creation_input_tokens=sum([usage.cache_creation_input_tokens for usage in usages]),
+    )
+
+
 def _repriced(usages: Sequence[Usage], rates: Sequence[Rates]) -> Repriced:
-    return Repriced(sum(usages, Usage()), sum(map(Rates.input_cost, rates, usages)))
+    return Repriced(_total_input(usages), sum(map(Rates.input_cost, rates, usages)))
 
 
 def _miss_row(miss: Miss) -> tuple[str | Chip, ...]:

@@ -1,7 +1,6 @@
 """`%llm cache probe`: a small live experiment on one model's prompt cache."""
 
 import random
-import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -126,7 +125,7 @@ def run_cache_probe(model: str | None = None, sizes: Sequence[int] | None = None
     def show(events: list[Event]) -> None:
         for event in events:
             if isinstance(event, Notice):
-                print(report_text(event.text), file=sys.stderr)
+                print(report_text(event.text), flush=True)
 
     return bridge.follow(lambda emit: cache_probe(model, emit, sizes), show)
 

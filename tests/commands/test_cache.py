@@ -70,6 +70,15 @@ def test_the_recommendation_follows_the_pauses(connect, pauses, best, advice):
     assert advice in repr(cache_whatif())
 
 
+def test_whatif_finds_an_entry_from_before_a_change_of_model(connect):
+    connect("anthropic").default = Say(document(500, seed=1))
+    chat = Chat(system=document(2000))
+    for model in (None, None, None, "claude-opus-5-5", None):
+        chat.ask("Why?", model=model)
+    policies = cache_whatif().policies
+    assert policies["auto"].cost == pytest.approx(policies["actual"].cost, rel=0.001)
+
+
 def test_a_write_that_nothing_read_is_a_loss(connect):
     connect("anthropic")
     ask("Why?", system=document(5000))

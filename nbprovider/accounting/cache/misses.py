@@ -154,7 +154,7 @@ def _judge(sent: Sent, history: _History) -> Miss | None:
     )
     changed = None
     if change and previous and (repeated := sent.tokens_in(change.repeated)) > slack:
-        reusable = sent.tokens_in(change.start) + repeated
+        reusable = min(usage.input_tokens, sent.tokens_in(change.start) + repeated)
         rough = min(repeated, reusable * _ESTIMATE_SLACK) / 2
         if reusable - max(read, unchanged) > slack + rough:
             cause = _SECTION_CAUSES.get(change.section, "prefix changed")

@@ -23,6 +23,8 @@ class CacheRules(NamedTuple):
     # Whether each chat has a cache of its own.
     keyed: bool = False
     marks_first_turn: bool = True
+    # How far back an entry is found. Claude looks through about twenty blocks.
+    turns_searched: int = 9
 
     def lifetime_under(self, policy: CachePolicy) -> int | None:
         return self.long_lifetime if policy == "long" else self.lifetime
@@ -76,7 +78,9 @@ def rules_for(route: Route) -> CacheRules:
     if quirks.cache_points != "none":
         return CacheRules(True, 5 * _MINUTE, _HOUR if quirks.long_cache_points else 5 * _MINUTE)
     if quirks.cache_breakpoints and route.wire == "responses":
-        return CacheRules(True, 30 * _MINUTE, 12 * _HOUR, keyed=True, marks_first_turn=False)
+        return CacheRules(
+            True, 30 * _MINUTE, 12 * _HOUR, keyed=True, marks_first_turn=False, turns_searched=1
+        )
     lifetime = (30 if quirks.cache_breakpoints else 5) * _MINUTE
     return CacheRules(False, lifetime, lifetime, quirks.prompt_cache_key and route.wire != "bedrock_converse")
 
