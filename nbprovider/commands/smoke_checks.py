@@ -88,14 +88,16 @@ async def cut_off(trial: Trial) -> Verdict:
     limit = trial.limit(_CUT_OFF_TOKENS)
     if limit is None:
         return "not applicable", "This provider takes no output limit."
-    reply = await trial.ask(_ENDLESS_QUESTION, max_tokens=limit)
-    if len(reply.text) > limit * _MOST_CHARACTERS_PER_TOKEN:
-        return "fail", f"A limit of {limit} tokens was ignored: {len(reply.text):,} characters came."
-    if reply.stop == "length":
-        return "pass", f"Cut at {limit} tokens, and reported as cut."
-    if reply.usage and reply.usage.output_tokens >= limit:
-        return "fail", f"The answer reached its limit of {limit} tokens, but was reported as complete."
-    return "not applicable", "The answer ended before the limit."
+    # Twice, since an answer may happen to end on its last allowed token.
+    for _ in range(2):
+        reply = await trial.ask(_ENDLESS_QUESTION, max_tokens=limit)
+        if len(reply.text) > limit * _MOST_CHARACTERS_PER_TOKEN:
+            return "fail", f"A limit of {limit} tokens was ignored: {len(reply.text):,} characters came."
+        if reply.stop == "length":
+            return "pass", f"Cut at {limit} tokens, and reported as cut."
+        if not reply.usage or reply.usage.output_tokens < limit:
+            return "not applicable", "The answer ended before the limit."
+    return "fail", f"The answer reached its limit of {limit} tokens, but was reported as complete."
 
 
 async def cancel(trial: Trial) -> Verdict:

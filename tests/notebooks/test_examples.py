@@ -2,6 +2,7 @@ import nbformat
 import pytest
 
 from nbprovider.client.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL
+from nbprovider.settings.loading import load_config
 from tests.fakes import Call, Say
 from tests.notebooks.sound_model import provider
 from tests.support.local_models import place
@@ -45,6 +46,7 @@ def test_the_quickstart_answers_on_a_fresh_machine_and_saves_nothing(smol_gguf, 
 def test_the_quickstart_leaves_a_saved_choice_alone(home, tmp_path, variable, model):
     with provider(home, "openai", model="saved") as server:
         server.default = Say('{"value": "mixed"}')
+        load_config()  # Moves the key out of the file.
         saved = (home / "config.toml").read_text()
         executed = run_notebook("quickstart.ipynb", tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": variable})
     assert executed.errors == []

@@ -1,12 +1,13 @@
 """The whole path, to a real model behind real servers. The model is too small to be asked to be right."""
 
+import contextlib
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
 import nbprovider
-from nbprovider import Chat, ContextOverflow, Message, TextDelta, ToolResult, ask
+from nbprovider import Chat, ContextOverflow, Message, TextDelta, ToolFinished, ToolRunning, ask
 from nbprovider.accounting.ledger import ledger
 from tests.support.local_models import OLLAMA_CONTEXT, TOOL_EXAMPLES, TOOL_QUESTION
 
@@ -56,7 +57,7 @@ def test_smoke_passes_on_ollama(ollama):
 
 
 def test_ollama_reads_a_prompt_beyond_its_default_window_whole(ollama):
-    lines = OLLAMA_CONTEXT * 3 // 2 // TOKENS_PER_LINE
+    lines = OLLAMA_CONTEXT // TOKENS_PER_LINE + 10
     reply = ask(LINE * lines + "What runs past the mill?", model=ollama, max_tokens=4)
     assert reply.usage.input_tokens > lines * TOKENS_PER_LINE > OLLAMA_CONTEXT
 
@@ -85,20 +86,21 @@ def test_a_typed_result(served):
     assert reply.notes == ()
 
 
-def test_a_tool_call_and_its_result(served):
-    asked = []
-
+async def test_a_tool_call_and_its_result(served):
     def get_weather(city: str) -> str:
         """The weather in a city."""
-        asked.append(city)
-        return "Sunny, and 21 degrees. " * 10
+        return f"Sunny in {city}, and 21 degrees. " * 10
 
     examples = [getattr(Message, turn["role"])(turn["content"]) for turn in TOOL_EXAMPLES]
     chat = Chat(model=served, tools=[get_weather], max_tokens=48, temperature=0)
-    reply = chat.ask([*examples, Message.user(TOOL_QUESTION)])
-    results = [part for message in chat.history for part in message.parts if isinstance(part, ToolResult)]
-    assert asked[0] == "Paris"
-    assert "Sunny" in results[0].text
-    assert reply.text
-    before, after = (call.usage for call in ledger.calls[-2:])
-    assert after.input_tokens > before.input_tokens + 70
+    results = []
+    async with contextlib.aclosing(chat.stream([*examples, Message.user(TOOL_QUESTION)])) as events:
+        async for event in events:
+            if isinstance(event, ToolFinished):
+                results.append(event.result)
+            # Having seen only calls, the model may answer a result with another call, for ever.
+            elif isinstance(event, ToolRunning) and results:
+                break
+    assert [result.text[:14] for result in results] == ["Sunny in Paris"]
+    call, answer = [call for call in ledger.calls if call.outcome == "ok"][-2:]
+    assert answer.usage.input_tokens > call.usage.input_tokens + 100

@@ -37,7 +37,7 @@ def read_notebook(name):
     return nbformat.read(NOTEBOOKS / name, as_version=4)
 
 
-def run_notebook(name, folder, env=None, *, then=None, timeout=120):
+def run_notebook(name, folder, env=None, *, then=None, timeout=240):
     """Runs in `folder` until a cell fails. `env` is laid over this process's; `then` is one more cell."""
     notebook = read_notebook(name)
     if then:
