@@ -7,15 +7,19 @@ run on the cell's thread.
 
 import asyncio
 import concurrent.futures
+import contextlib
 import inspect
+import queue
 import sys
-import threading
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from nbprovider.runtime.loop import background_loop
+from nbprovider.runtime.stopping import uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,37 +37,49 @@ class _Errand:
 
     def __init__(self, work: Callable[[], Any]) -> None:
         self.work = work
-        self.outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        self._loop = asyncio.get_running_loop()
+        # Its result and its error. A future of the loop has no lock that Stop could leave held.
+        self.outcome: asyncio.Future[tuple[Any, Exception | None]] = self._loop.create_future()
 
     def run_blocking(self) -> None:
-        if self.outcome.set_running_or_notify_cancel():
+        if not self.outcome.cancelled():
             try:
                 result = self.work()
-                self.outcome.set_result(_await_blocking(result) if inspect.iscoroutine(result) else result)
+                self._report(_await_blocking(result) if inspect.iscoroutine(result) else result)
             except Exception as error:
-                self.outcome.set_exception(error)
+                self._report(None, error)
 
     async def run(self) -> None:
-        if self.outcome.set_running_or_notify_cancel():
+        if not self.outcome.cancelled():
             try:
                 result = self.work()
-                self.outcome.set_result(await result if inspect.iscoroutine(result) else result)
+                self._report(await result if inspect.iscoroutine(result) else result)
             except Exception as error:
-                self.outcome.set_exception(error)
+                self._report(None, error)
+
+    def _report(self, result: Any, error: Exception | None = None) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(
+                lambda: self.outcome.cancelled() or self.outcome.set_result((result, error))
+            )
 
 
 class _Channel(Generic[Item, Result]):
-    """A started job. Items are queued without locks, and the caller is woken once per batch."""
+    """A job and its caller. Items are queued without locks, and the caller is woken once per batch."""
 
     result: Result
 
-    def __init__(self, job: Job[Item, Result], wake: Callable[[], object]) -> None:
+    def __init__(self, wake: Callable[[], object]) -> None:
         self.items: deque[Item | _Errand] = deque()
         self.asleep = False
         self.finished = False
         self.error: BaseException | None = None
         self._wake = wake
         self._loop = background_loop()
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self, job: Job[Item, Result]) -> None:
+        """Inside the `try` that cancels it, or Stop could leave it running."""
         self._loop.call_soon_threadsafe(self._start, job)
 
     def put(self, item: Item | _Errand) -> None:
@@ -80,7 +96,7 @@ class _Channel(Generic[Item, Result]):
 
     def cancel(self) -> None:
         if not self.finished:
-            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+            self._loop.call_soon_threadsafe(self._cancel)
 
     def outcome(self) -> Result:
         if self.error is not None:
@@ -90,6 +106,14 @@ class _Channel(Generic[Item, Result]):
     def _start(self, job: Job[Item, Result]) -> None:
         self._task = self._loop.create_task(self._run(job))
 
+    def _cancel(self) -> None:
+        if self._task is None:
+            self._end()
+        else:
+            # A task that has not begun never reaches its `finally`.
+            self._task.add_done_callback(lambda _: self._end())
+            self._task.cancel()
+
     async def _run(self, job: Job[Item, Result]) -> None:
         _channel.set(self)
         try:
@@ -97,10 +121,13 @@ class _Channel(Generic[Item, Result]):
         except (Exception, asyncio.CancelledError) as error:
             self.error = error
         finally:
-            self.finished = True
-            if self.asleep:
-                self.asleep = False
-                self._wake()
+            self._end()
+
+    def _end(self) -> None:
+        self.finished = True
+        if self.asleep:
+            self.asleep = False
+            self._wake()
 
 
 async def on_caller(work: Callable[[], Any]) -> Any:
@@ -110,18 +137,27 @@ async def on_caller(work: Callable[[], Any]) -> Any:
     """
     errand = _Errand(work)
     _channel.get().put(errand)
-    return await asyncio.wrap_future(errand.outcome)
+    result, error = await errand.outcome
+    if error is not None:
+        raise error
+    return result
 
 
 def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = None) -> Result:
     """Block until the job ends. `show` gets each batch, and an empty one every tick of silence."""
-    awake = threading.Event()
-    channel = _Channel(job, awake.set)
+    # Stop can leave a threading.Event locked for good. This queue is written in C.
+    wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+    channel: _Channel[Item, Result] = _Channel(lambda: wakes.put(None))
+
+    def doze() -> None:
+        with contextlib.suppress(queue.Empty):
+            wakes.get(timeout=TICK_SECONDS)
+
     try:
+        channel.start(job)
         while True:
-            awake.clear()
             if channel.fall_asleep():
-                awake.wait(TICK_SECONDS)
+                doze()
             finished = channel.finished
             batch: list[Item] = []
             for _ in range(len(channel.items)):
@@ -140,12 +176,12 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
     finally:
         # Waiting lets the job close its socket and enter the interrupted call in the ledger.
         channel.cancel()
-        for _ in range(int(_CANCEL_SECONDS / TICK_SECONDS)):
-            awake.clear()
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while time.monotonic() < deadline:
             channel.asleep = True
             if channel.finished:
                 break
-            awake.wait(TICK_SECONDS)
+            doze()
 
 
 async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:
@@ -157,9 +193,10 @@ async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:
         if not loop.is_closed():
             loop.call_soon_threadsafe(awake.set)
 
-    channel = _Channel(job, wake)
+    channel: _Channel[Item, object] = _Channel(wake)
     errands: set[asyncio.Task[None]] = set()
     try:
+        channel.start(job)
         while True:
             finished = channel.finished
             while channel.items:
@@ -218,18 +255,31 @@ def _await_blocking(work: Coroutine[Any, Any, Result]) -> Result:
         except KeyboardInterrupt as stop:
             return stop
 
-    def run_until(deadline: float) -> None:
-        while not task.done() and loop.time() < deadline:
+    def run_while(condition: Callable[[], bool]) -> None:
+        while not task.done() and condition():
             loop.run_until_complete(asyncio.wait([task], timeout=TICK_SECONDS))
 
-    nest_asyncio2.apply(loop)
-    task = loop.create_task(contained())
-    try:
-        run_until(float("inf"))
-    finally:
-        # Waiting lets the work clean up, and print, in its own cell.
-        task.cancel()
-        run_until(loop.time() + _CANCEL_SECONDS)
+    # Stop inside the loop's own code would lose callbacks, and the kernel's are among them.
+    with uninterrupted(unless=_in_users_coroutine) as stops:
+        nest_asyncio2.apply(loop)
+        task = loop.create_task(contained())
+        try:
+            run_while(lambda: not stops)
+        finally:
+            # Waiting lets the work clean up, and print, in its own cell.
+            loop.call_soon(task.cancel)
+            deadline = loop.time() + _CANCEL_SECONDS
+            run_while(lambda: loop.time() < deadline)
     if isinstance(result := task.result(), KeyboardInterrupt):
         raise result
     return result
+
+
+def _in_users_coroutine(frame: FrameType | None) -> bool:
+    """It may be blocking the loop, so Stop cannot wait for it."""
+    while frame is not None and frame.f_code is not _await_blocking.__code__:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if frame.f_code.co_flags & inspect.CO_COROUTINE and package not in ("asyncio", "nbprovider"):
+            return True
+        frame = frame.f_back
+    return False

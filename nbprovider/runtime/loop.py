@@ -6,6 +6,8 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 
+from nbprovider.runtime.stopping import uninterrupted
+
 # Long enough to end an MCP server that ignores its closed input.
 _SHUTDOWN_SECONDS = 7.0
 
@@ -19,10 +21,11 @@ def background_loop() -> asyncio.AbstractEventLoop:
     global _running
     with _lock:
         if _running is None:
-            loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=loop.run_forever, name="nbprovider", daemon=True)
-            thread.start()
-            _running = loop, thread
+            with uninterrupted():
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=loop.run_forever, name="nbprovider", daemon=True)
+                thread.start()
+                _running = loop, thread
         return _running[0]
 
 

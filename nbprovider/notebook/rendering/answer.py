@@ -12,11 +12,12 @@ from nbprovider.events import Event, ToolFinished, ToolRunning
 from nbprovider.notebook.rendering.footer import ENDINGS, Ending, footer_html, footer_text
 from nbprovider.notebook.rendering.formats import Format, format_named
 from nbprovider.notebook.rendering.markup import quiet
-from nbprovider.notebook.rendering.outputs import Output, Pace, messages_sent, shows_html, uninterrupted
+from nbprovider.notebook.rendering.outputs import Output, Pace, messages_sent, shows_html
 from nbprovider.notebook.rendering.pieces import Passage, Piece
 from nbprovider.notebook.rendering.terminal import TerminalAnswer
 from nbprovider.notebook.rendering.transcript import Transcript
 from nbprovider.reply import Reply
+from nbprovider.runtime.stopping import uninterrupted
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -1,15 +1,12 @@
 """A cell's outputs: writing to them, and how often."""
 
-import contextlib
 import os
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from nbprovider.commands.report import encodable
+from nbprovider.runtime.stopping import uninterrupted
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -31,23 +28,6 @@ def messages_sent(shell: "InteractiveShell") -> int:
     return getattr(getattr(shell.display_pub, "session", None), "message_count", 0)
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Holds Stop back for a moment, so that what we believe is on screen is what was sent."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    stops: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, frame: stops.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if stops:
-            handler(signal.SIGINT, None)
-
-
 class Output:
     """One output, which appears when it is first written and is then updated in place."""
 
@@ -63,6 +43,7 @@ class Output:
             return 0
         # A front end that finds the HTML empty falls back to other types, or to an error.
         data = {"text/html": encodable(html) or "<div></div>", "text/plain": encodable(text)}
+        # What we believe is on screen must be what was sent.
         with uninterrupted():
             self._shell.display_pub.publish(data, transient={"display_id": self._id}, update=self.exists)
             self._content, self.exists = (html, text), True

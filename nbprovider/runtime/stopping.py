@@ -1,0 +1,29 @@
+"""Stop is an exception that can land between any two steps, and some code must not be cut."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+
+
+@contextlib.contextmanager
+def uninterrupted(unless: Callable[[FrameType | None], bool] = lambda frame: False) -> Iterator[list[int]]:
+    """Holds Stop back until the block ends, `unless` it lands in a frame that can take it.
+
+    Gives the Stops that are being held, so that a long block can end early.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    held: list[int] = []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield held
+        return
+    signal.signal(
+        signal.SIGINT, lambda number, frame: handler(number, frame) if unless(frame) else held.append(number)
+    )
+    try:
+        yield held
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(signal.SIGINT, None)

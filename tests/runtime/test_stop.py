@@ -1,0 +1,77 @@
+"""Stop, at each point where Python could deliver it."""
+
+import asyncio
+import gc
+import itertools
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from nbprovider.runtime import bridge, loop
+from tests.support.needs import ROOT
+
+
+def stopped_at(point, work):
+    """Whether `work` lasted until its `point`th call or return, and so was stopped."""
+    points, sent = itertools.count(), []
+
+    def stop_there(frame, event, argument):
+        if event in ("call", "c_return") and next(points) == point:
+            sent.append(point)
+            signal.raise_signal(signal.SIGINT)
+
+    # Python ignores an exception in a finaliser.
+    gc.disable()
+    try:
+        sys.setprofile(stop_there)
+        work()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.setprofile(None)
+        gc.enable()
+    return bool(sent)
+
+
+async def other_tasks():
+    await asyncio.sleep(0.001)
+    return asyncio.all_tasks() - {asyncio.current_task()}
+
+
+def stop_a_job():
+    async def job(emit):
+        emit("started")
+        await asyncio.Event().wait()
+
+    for point in range(200):
+        loop.shutdown()
+        assert stopped_at(point, lambda: bridge.follow(job, lambda batch: [abs(0) for _ in range(60)]))
+        assert not bridge.run(other_tasks), point
+
+
+def stop_an_async_tool():
+    async def cell():
+        def ask():
+            bridge.run(lambda: bridge.on_caller(lambda: asyncio.sleep(0)))
+
+        ask()
+        for point in itertools.takewhile(lambda point: stopped_at(point, ask), itertools.count()):
+            assert not await other_tasks(), point
+
+    asyncio.run(cell())
+
+
+@pytest.mark.parametrize("scene", [stop_a_job, stop_an_async_tool])
+def test_nothing_is_left_running_or_locked(scene):
+    """In a process of its own, since a failure can be a deadlock, and an async tool patches asyncio."""
+    code = f"""
+import signal, threading
+from tests.runtime.test_stop import {scene.__name__} as scene
+signal.signal(signal.SIGINT, lambda *_: signal.default_int_handler(*_))
+scene()
+print(threading.active_count())"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "2\n"), done.stderr
+    assert "never retrieved" not in done.stderr and "'wait' was never awaited" not in done.stderr
