@@ -1,5 +1,6 @@
 """Which JSON Schemas a provider can enforce. Answers are validated locally whatever it does."""
 
+import graphlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -103,7 +104,7 @@ def _narrowed(node: Any, keywords: set[str], *, require_all: bool) -> Any:
     if result.get("properties") and "patternProperties" not in node:
         result.setdefault("additionalProperties", False)
         # Requiring an optional property changes the answer only if it cannot then be null or its default.
-        optional = [name for name in result["properties"] if name not in node.get("required", ())]
+        optional = result["properties"].keys() - node.get("required", ())
         properties = node["properties"]
         if require_all and all(
             isinstance(properties[n], dict) and "default" in properties[n] for n in optional
@@ -117,6 +118,8 @@ def _is_recursive(schema: Json) -> bool:
     uses = {
         ref: {node["$ref"] for node, _ in _walk(body) if "$ref" in node} for ref, body in definitions.items()
     }
-    while settled := {ref for ref, used in uses.items() if not used}:
-        uses = {ref: used - settled for ref, used in uses.items() if ref not in settled}
-    return bool(uses)
+    try:
+        # A reference to anywhere else might lead back too.
+        return not set(graphlib.TopologicalSorter(uses).static_order()) <= uses.keys()
+    except graphlib.CycleError:
+        return True
