@@ -15,6 +15,8 @@ from nbprovider.settings.spelling import suggest
 
 MAX_CONFIG_BYTES = 2**20
 MAX_CHAIN = 5
+# tomllib's memory grows with the square of a dotted key's length.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 _REGION = re.compile(r"(?:https://bedrock(?:-runtime)?\.)?([a-z]+(?:-[a-z]+)+-\d+)(?:\.amazonaws\.com/?)?")
 
@@ -98,6 +100,8 @@ def parse_config(text: str, path: Path) -> Config:
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise ConfigError(f"{path} has a key of over 32 dotted parts.", "Check that it is the right file.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -205,3 +205,9 @@ def test_processes_that_save_at_once_lose_nothing(load):
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len(load_config().aliases) == 24
     assert config.path.read_text().startswith("# keep me\n")
+
+
+@pytest.mark.parametrize("part", ["a.", '"a" . ', "''."])
+def test_a_key_of_very_many_parts_is_refused_unread(load, part):
+    with pytest.raises(ConfigError, match="dotted parts"):
+        load(part * 100 + "a = 1")
