@@ -11,6 +11,7 @@ from nbprovider.notebook.rendering.maths import block_maths, inline_maths, maths
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 LINK_SCHEMES = ("http", "https", "mailto")
@@ -37,10 +38,31 @@ def parser() -> "MarkdownIt":
     markdown = MarkdownIt("js-default", {"maxNesting": _DEEPEST_NESTING})
     markdown.validateLink = lambda url: url.lower().partition(":")[0] in LINK_SCHEMES and ":" in url  # type: ignore[method-assign]
     markdown.inline.ruler.before("escape", "maths", inline_maths)
+    markdown.inline.ruler.before("link", "deep_brackets", _deep_brackets)
     markdown.block.ruler.before("table", "maths", block_maths, {"alt": ["paragraph", "blockquote", "list"]})
     for kind, draw in _DRAWINGS.items():
         markdown.add_render_rule(kind, _render_rule(draw))
     return markdown
+
+
+def _deep_brackets(state: "StateInline", silent: bool) -> bool:
+    """They are text, and their paragraph has no links: the search for one would rescan every level."""
+    if state.src[state.pos] not in "![" or not _nests_too_deep(state.src):
+        return False
+    if not silent:
+        state.push("text", "", 0).content = state.src[state.pos]
+    state.pos += 1
+    return True
+
+
+@functools.lru_cache(maxsize=1)
+def _nests_too_deep(text: str) -> bool:
+    depth = 0
+    for bracket in re.findall(r"[\[\]]", text):
+        depth = depth + 1 if bracket == "[" else max(0, depth - 1)
+        if depth > _DEEPEST_NESTING:
+            return True
+    return False
 
 
 def _render_rule(draw: Callable[["Token"], str]) -> Callable[..., str]:

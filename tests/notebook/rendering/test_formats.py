@@ -165,3 +165,9 @@ import sys
 stream(Screen(), "Hello there.")
 print({"markdown_it", "pygments", "nh3"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "set()"
+
+
+def test_brackets_nested_past_the_limit_are_text_and_spare_other_paragraphs():
+    link = "[a](https://example.com)"
+    html = markdown_html(f"{link} {'![' * 40} *b*\n\n{link}")
+    assert f"{link} {'![' * 40} <em>b</em>" in html and html.count("<a ") == 1
