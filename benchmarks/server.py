@@ -101,7 +101,10 @@ async def converse(reader, writer):
     with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
             first, *headers = (await reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()
-            length = dict(line.split(": ", 1) for line in headers if line)["content-length"]
+            length = dict(line.split(": ", 1) for line in headers if line).get("content-length")
+            if length is None:
+                writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+                continue
             request = json.loads(await reader.readexactly(int(length)))
             count, gap, wait = map(int, request["model"].split("-")[-3:])
             await asyncio.sleep(wait / 1000)

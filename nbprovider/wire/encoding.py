@@ -5,10 +5,10 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from nbprovider.messages import Attachment, Json, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request, ToolSpec
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 class Encoded(NamedTuple):
@@ -18,11 +18,15 @@ class Encoded(NamedTuple):
 
 
 def dump(value: Any) -> str:
-    return _ENCODER.encode(value)
+    return to_bytes(value).decode()
 
 
 def to_bytes(value: Any) -> bytes:
-    return dump(value).encode(errors="replace")
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except ValueError:
+        # Half of a surrogate pair, which UTF-8 cannot carry.
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def base64_text(attachment: Attachment) -> str:

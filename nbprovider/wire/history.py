@@ -29,13 +29,15 @@ def adapt_history(request: Request, route: Route) -> tuple[tuple[Message, ...], 
     awaited: list[tuple[str, ToolCall]] = []
 
     for message in _alternating(messages):
-        if message.role == "assistant":
+        first = message.parts[0]
+        plain = len(message.parts) == 1 and type(first) is Text and not first.opaque and not awaited
+        if message.role == "assistant" and not plain:
             origin = message.origin
             native = origin is not None and origin[:3] == (route.provider.name, route.wire, route.model)
             if native and origin and prefix and origin.prefix != prefix.digest():
                 native = False
             message, awaited = _assistant_turn(message, route, native, used_ids)
-        elif awaited or len(message.parts) > 1 or isinstance(message.parts[0], ToolResult):
+        elif not plain:
             message, awaited = _user_turn(message, awaited), []
         adapted.append(message)
         if prefix:
