@@ -42,9 +42,7 @@ class Actions(Part):
             self._test,
             self.button("Add as fallback", self.saving(self._note, self._add_fallback)),
         )
-        self.widget = self.column(
-            self.row(*self._buttons), self._reply, self._note.widget, classes="nbp-stack"
-        )
+        self.items = [*self._buttons, self._reply, self._note.widget]
 
     def refresh(self, config: Config) -> None:
         route = self._route = chosen_route(config, self._name)

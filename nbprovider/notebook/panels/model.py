@@ -9,7 +9,7 @@ from nbprovider.commands.models import Listing, discover, discovered, matches
 from nbprovider.commands.readiness import active_provider, destination, readiness
 from nbprovider.errors import ConfigError
 from nbprovider.notebook.panels.panel import Panel
-from nbprovider.notebook.panels.part import Part
+from nbprovider.notebook.panels.part import Note, Part
 from nbprovider.notebook.panels.sign_in import WIRES
 from nbprovider.notebook.rendering.markup import sentence
 from nbprovider.runtime import bridge
@@ -32,31 +32,33 @@ def chosen_route(config: Config, name: str) -> Route | None:
 
 
 class ModelPicker(Part):
-    def __init__(self, panel: Panel, provider: Provider) -> None:
+    def __init__(self, panel: Panel, provider: Provider, problem: Note) -> None:
         super().__init__(panel)
         self._name, self._chosen = provider.name, ""
+        # The first choice stays on top, so that the list holds still under the arrow keys.
+        self._first_choice: str | None = None
         self._models = discovered.get(provider.name, [])
         self._asked: object = None
         self._discovery: concurrent.futures.Future[Listing] | None = None
         self._note = self.note("nbp-indent")
-        self._problem = self.note("nbp-indent")
+        self._problem = problem
         self._search = self.control(
             ipywidgets.Text,
             lambda _: self._list(),
+            "nbp-grow",
             description="Model",
             placeholder="Search, or type any id and press Enter",
         )
         self.on_enter(self._search, self._pick_typed)
         self._choices = self.control(ipywidgets.Select, self._pick, "nbp-indent", rows=5)
         label = "Refresh from AWS" if provider.profile.auth == "aws" else "Refresh"
-        search = self.row(self._search, self.button(label, self.discover))
-        self.widget = self.column(
-            search, self._choices, self._note.widget, self._problem.widget, classes="nbp-stack"
-        )
+        self.items = [self._search, self.button(label, self.discover), self._choices, self._note.widget]
 
     def refresh(self, config: Config) -> None:
         provider, route = provider_named(config, self._name), chosen_route(config, self._name)
         self._chosen = route.model if route else ""
+        if self._first_choice is None:
+            self._first_choice = self._chosen
         asked = readiness(config, provider), destination(provider), provider.transport
         if asked != self._asked:
             if self._asked is not None:
@@ -102,7 +104,8 @@ class ModelPicker(Part):
         self._list()
 
     def _matching(self) -> list[str]:
-        every = dict.fromkeys(filter(None, (self._chosen, *self._models)))
+        unlisted = "" if self._chosen in self._models else self._chosen
+        every = dict.fromkeys(filter(None, (self._first_choice, unlisted, *self._models)))
         return [model for model in every if matches(model, self._search.value)]
 
     def _list(self) -> None:
@@ -116,7 +119,8 @@ class ModelPicker(Part):
             self._choices.value = self._chosen if self._chosen in found else None
 
     def _pick_typed(self) -> None:
-        self._pick(self._search.value.strip())
+        typed, self._search.value = self._search.value.strip(), ""
+        self._pick(typed)
 
     def _pick(self, model: str | None) -> None:
         def save() -> None:
@@ -125,25 +129,22 @@ class ModelPicker(Part):
                 choices.use(f"{self._name}/{model}")
 
         if model:
-            self._search.value = ""
             self.saving(self._problem, save)()
 
 
 class FastSwitch(Part):
     """With no provider named, it follows the Active one."""
 
-    def __init__(self, panel: Panel, name: str | None = None) -> None:
+    def __init__(self, panel: Panel, problem: Note, name: str | None = None) -> None:
         super().__init__(panel)
         self._name = name
         self._route: Route | None = None
-        self._note, self._reason = self.note(), self.html(classes="nbp-grow nbp-dim")
-        save = self.saving(self._note, self._save)
+        self._reason = self.html(classes="nbp-grow nbp-dim")
+        save = self.saving(problem, self._save)
         self._switch = self.control(
             ipywidgets.Checkbox, save, "nbp-switch", description="Fast mode", indent=False
         )
-        self.widget = self.column(
-            self.row(self._switch, self._reason), self._note.widget, classes="nbp-stack"
-        )
+        self.items = [self._switch, self._reason]
 
     def refresh(self, config: Config) -> None:
         route = self._route = chosen_route(config, self._name or active_provider(config) or "")
@@ -158,25 +159,23 @@ class FastSwitch(Part):
 
 
 class ModelOptions(Part):
-    def __init__(self, panel: Panel, provider: Provider) -> None:
+    def __init__(self, panel: Panel, provider: Provider, problem: Note) -> None:
         super().__init__(panel)
         self._name = provider.name
         self._route: Route | None = None
-        note = self.note()
         self._effort = self.control(
-            ipywidgets.Dropdown, self.saving(note, self._save_effort), description="Effort"
+            ipywidgets.Dropdown, self.saving(problem, self._save_effort), description="Effort"
         )
         fields = [self._effort]
         self._wire = None
         if provider.type == CUSTOM or provider.model_transports or provider.profile.paths.keys() & TRANSPORTS:
-            save = self.saving(note, self._save_wire)
+            save = self.saving(problem, self._save_wire)
             options = [("The default wire", ""), *WIRES]
-            self._wire = self.control(ipywidgets.Dropdown, save, description="Model wire", options=options)
+            self._wire = self.control(
+                ipywidgets.Dropdown, save, "nbp-second", description="Model wire", options=options
+            )
             fields.append(self._wire)
-        fast = self.add(FastSwitch(panel, provider.name))
-        self.widget = self.column(
-            self.row(*fields, classes="nbp-pair"), fast.widget, note.widget, classes="nbp-stack"
-        )
+        self.items = fields + self.add(FastSwitch(panel, problem, provider.name)).items
 
     def refresh(self, config: Config) -> None:
         route = self._route = chosen_route(config, self._name)

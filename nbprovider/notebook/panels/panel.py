@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _WORKER = "nbprovider-panel"
 # Long enough to appear complete, and short enough that a keyring's prompt delays nothing.
 _FIRST_REFRESH_SECONDS = 0.1
+# An earlier panel closes after this, so that the front end draws the new one first.
+_DRAWING_SECONDS = 0.5
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 _open: dict[str, "Panel"] = {}
@@ -47,21 +49,23 @@ class Panel:
     def show(self, build: Callable[["Panel"], "Part"]) -> None:
         """Returns at once. An earlier panel of the same command closes."""
         self._write_summary()
-        if earlier := _open.get(self._command):
-            earlier.later(earlier.close)
-        _open[self._command] = self
         self.body = body = build(self)
         hidden = f".{self._id}{{display:none}}.jp-OutputArea-child:has(.{self._id}){{display:none}}"
         style = body.html(f"<style>{STYLE}{hidden}</style>", "nbp-hidden")
-        self._problem = body.note()
-        self.root = body.column(style, self._problem.widget, body.widget, classes="nbp")
+        self._problem = body.note("nbp-problem")
+        root = body.box(style, self._problem.widget, *body.items, classes="nbp")
         concurrent.futures.wait([self._worker.submit(self.refresh)], _FIRST_REFRESH_SECONDS)
         data = {
-            _WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": self.root.model_id},
+            _WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": root.model_id},
             "text/plain": f"Run `%llm {self._command}` to open its panel.",
         }
         self._shell.display_pub.publish(data, transient={"display_id": self._id})
         self._shell.events.register("post_run_cell", self._after_cell)
+        if earlier := _open.get(self._command):
+            closing = threading.Timer(_DRAWING_SECONDS, earlier.later, [earlier.close])
+            closing.daemon = True
+            closing.start()
+        _open[self._command] = self
 
     def later(self, work: Callable[[], object]) -> None:
         """Run on the panel's one worker, in order. Only it changes a panel that is on show."""

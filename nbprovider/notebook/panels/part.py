@@ -44,7 +44,9 @@ class Note:
 
 
 class Part:
-    widget: Widget
+    """Its `items` go straight into its owner's box, since each box is one more model to send and draw."""
+
+    items: list[Widget]
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
@@ -104,13 +106,13 @@ class Part:
         widget.observe(changed, "value")
         return widget
 
-    def text(self, label: str, on_edit: Callable[[str], object], placeholder: str = "") -> Widget:
+    def text(self, label: str, on_edit: Callable[[str], object], placeholder: str) -> Widget:
         traits: dict[str, Any] = {
             "description": label,
             "placeholder": placeholder,
             "continuous_update": False,
         }
-        return self.control(ipywidgets.Text, on_edit, **traits)
+        return self.control(ipywidgets.Text, on_edit, "nbp-grow", **traits)
 
     def secret(self, label: str, on_entry: Callable[[str], object], placeholder: str) -> Widget:
         """Emptied the moment that its value arrives, since a notebook can save widget state."""
@@ -120,7 +122,9 @@ class Part:
                 field.value = ""
                 self.later(lambda: on_entry(text))
 
-        field = self.make(_SecretField, description=label, placeholder=placeholder, continuous_update=False)
+        field = self.make(
+            _SecretField, "nbp-grow", description=label, placeholder=placeholder, continuous_update=False
+        )
         field.observe(take, "value")
         return field
 
@@ -142,11 +146,12 @@ class Part:
     def note(self, classes: str = "") -> Note:
         return Note(self.html(classes=classes))
 
-    def row(self, *children: Widget, classes: str = "") -> Widget:
-        return self.make(ipywidgets.HBox, f"nbp-row {classes}", children=children)
+    def flow(self, *children: Widget, classes: str = "nbp-section") -> Widget:
+        """Each child takes a line, but for buttons and those marked `nbp-grow`, which share one."""
+        return self.box(*children, classes=f"nbp-flow {classes}")
 
-    def column(self, *children: Widget, classes: str = "") -> Widget:
-        return self.make(ipywidgets.VBox, classes, children=children)
+    def box(self, *children: Widget, classes: str) -> Widget:
+        return self.make(ipywidgets.Box, classes, children=children)
 
 
 def set_visible(widget: Widget, visible: bool) -> None:

@@ -35,24 +35,25 @@ class Setup(Part):
         self._names = [provider.name for provider in offered(config)]
         self._shown = self._names[0]
         self._active = self.html(classes="nbp-grow")
-        self._list = self.control(ipywidgets.ToggleButtons, self._select, options=self._options(config))
+        self._list = self.control(
+            ipywidgets.ToggleButtons, self._select, "nbp-side", options=self._options(config)
+        )
         self._chips = self.html(classes="nbp-chips")
         self._pane: Part = self.add(ProviderPane(panel, provider_named(config, self._shown)))
-        self._right = self.column(self._pane.widget, classes="nbp-grow")
+        self._right = self.box(*self._pane.items, classes="nbp-pane")
         note = self.note()
         self._chain = self.text(
             "Fallback",
             self.saving(note, _save_chain),
             "None. Models to try, in order, if the Active one fails",
         )
-        self.widget = self.column(
-            self.row(self._active, self.button("Done", panel.close), classes="nbp-bar"),
-            self.make(
-                ipywidgets.HBox,
-                children=[self.column(self._list, self._chips, classes="nbp-side"), self._right],
-            ),
-            self.column(self._chain, note.widget, classes="nbp-foot nbp-stack"),
-        )
+        self.items = [
+            self.flow(self._active, self.button("Done", panel.close), classes="nbp-bar"),
+            self._list,
+            self._chips,
+            self._right,
+            self.flow(self._chain, note.widget, classes="nbp-foot"),
+        ]
 
     def refresh(self, config: Config) -> None:
         present = [provider.name for provider in config.providers()]
@@ -88,7 +89,7 @@ class Setup(Part):
             pane = ProviderPane(self.panel, provider_named(config, name))
         pane.refresh(config)
         old, self._pane, self._shown = self._pane, self.add(pane), name
-        self._right.children = [pane.widget]
+        self._right.children = pane.items
         self.remove(old)
 
 
@@ -96,14 +97,15 @@ class ProviderPane(Part):
     def __init__(self, panel: Panel, provider: Provider) -> None:
         super().__init__(panel)
         self._name, self._title = provider.name, self.html()
-        picker = self.add(ModelPicker(panel, provider))
+        problem = self.note()
+        picker = self.add(ModelPicker(panel, provider, problem))
         sign_in = self.add(SignIn(panel, provider, picker.ask_again))
-        options = self.add(ModelOptions(panel, provider))
-        self.widget = self.column(
-            self.column(self._title, sign_in.widget, classes="nbp-section"),
-            self.column(picker.widget, options.widget, classes="nbp-section"),
-            self.column(self.add(Actions(panel, provider.name)).widget, classes="nbp-section"),
-        )
+        options = self.add(ModelOptions(panel, provider, problem))
+        self.items = [
+            self.flow(self._title, *sign_in.items),
+            self.flow(*picker.items, *options.items, problem.widget),
+            self.flow(*self.add(Actions(panel, provider.name)).items),
+        ]
 
     def refresh(self, config: Config) -> None:
         self._title.value = title_html(provider_named(config, self._name))
@@ -124,15 +126,9 @@ class NewEndpoint(Part):
             ipywidgets.Dropdown, description="Default wire", options=WIRES, value="chat_completions"
         )
         self.on_enter(self._url, add)
-        self.widget = self.column(
-            self.html(_heading("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server")),
-            self._name,
-            self._url,
-            self._wire,
-            self.row(self.button("Add endpoint", add, "nbp-main"), classes="nbp-indent"),
-            note.widget,
-            classes="nbp-section",
-        )
+        title = self.html(_heading("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server"))
+        button = self.button("Add endpoint", add, "nbp-main nbp-indent")
+        self.items = [self.flow(title, self._name, self._url, self._wire, button, note.widget)]
 
     def _add(self) -> None:
         name = self._name.value.strip()

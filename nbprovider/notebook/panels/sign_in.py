@@ -1,5 +1,6 @@
 """The sign-in that fits a provider: a key, a browser, a code, or AWS's own credentials."""
 
+import functools
 from collections.abc import Callable
 
 import ipywidgets
@@ -33,22 +34,18 @@ class SignIn(Part):
         self._name, self._on_change = provider.name, on_change
         self._note = self.note()
         self._fields: dict[str, Widget] = {}
-        self._state = self.html(classes="nbp-grow nbp-dim")
+        self._state = self.html(classes="nbp-grow nbp-dim" + " nbp-indent" * login.takes_key(provider))
         label = "Remove key" if login.takes_key(provider) else "Sign out"
         self._logout = self.button(label, self.saving(self._note, self._log_out), "nbp-hidden")
-        rows = self._address_rows(provider)
+        self.items = self._address_fields(provider)
         if provider.profile.login_flow:
             self.browser = self.add(BrowserSignIn(panel, provider, on_change))
-            rows.append(self.browser.widget)
+            self.items += self.browser.items
         if login.takes_key(provider):
-            rows.append(self._key_row(provider))
-        self._state_row = self.row(
-            self._state, self._logout, classes="nbp-indent" * login.takes_key(provider)
-        )
-        rows += self._state_row, self._note.widget
+            self.items += self._key_field(provider)
+        self.items += self._state, self._logout, self._note.widget
         if provider.profile.detectable:
-            rows.append(self._detection())
-        self.widget = self.column(*rows, classes="nbp-stack")
+            self.items.append(self._detection())
 
     def refresh(self, config: Config) -> None:
         provider = provider_named(config, self._name)
@@ -58,9 +55,8 @@ class SignIn(Part):
         signed_in = provider.profile.auth == "oauth" and state.usable
         self._state.value = _state_html(provider, state.detail, signed_in)
         set_visible(self._logout, signed_in or bool(provider.api_key or own_keys(config, provider)))
-        set_visible(self._state_row, bool(self._state.value))
 
-    def _address_rows(self, provider: Provider) -> list[Widget]:
+    def _address_fields(self, provider: Provider) -> list[Widget]:
         def field(key: str, label: str, placeholder: str) -> Widget:
             self._fields[key] = self.text(label, self._setter(key), placeholder)
             return self._fields[key]
@@ -70,7 +66,8 @@ class SignIn(Part):
             test = self.button("Test AWS connection", self._test_aws)
             return [
                 field("aws_profile", "Profile", "AWS_PROFILE, or the default credential chain"),
-                self.row(field("aws_region", "Region", provider.region), test),
+                field("aws_region", "Region", provider.region),
+                test,
             ]
         if profile.auth == "in_process" or (profile.base_url and profile.auth != "optional_key"):
             return []
@@ -83,13 +80,13 @@ class SignIn(Part):
             rows.append(wire)
         return rows
 
-    def _key_row(self, provider: Provider) -> Widget:
+    def _key_field(self, provider: Provider) -> list[Widget]:
         optional = "" if provider.profile.auth == "key" else "Optional. "
         field = self.secret(
             "API key", self.saving(self._note, self._store), f"{optional}Paste it and press Enter"
         )
         # Leaving the field is what sends its value, so the button has only to take the focus.
-        return self.row(field, self.make(ipywidgets.Button, description="Save key"))
+        return [field, self.make(ipywidgets.Button, description="Save key")]
 
     def _detection(self) -> Widget:
         from nbprovider.auth.opencode import detect
@@ -128,18 +125,18 @@ class BrowserSignIn(Part):
         super().__init__(panel)
         self._name, self._on_change = provider.name, on_change
         self._attempt: Login | None = None
-        self._note, self._steps = self.note(), self.html()
-        self._paste = self.secret("Paste", self._answer, "The address or code that the browser shows")
-        self._buttons = self.row(
+        self._note = self.note()
+        self._buttons = (
             self.button("Sign in with browser", self.start, "nbp-main"),
             self.button("Sign in with a code", lambda: self.start(device=True)),
         )
-        self._waiting = self.column(
-            self._steps,
-            self.row(self._paste, self.button("Cancel", self._cancel)),
-            classes="nbp-stack nbp-hidden",
-        )
-        self.widget = self.column(self._buttons, self._waiting, self._note.widget, classes="nbp-stack")
+        self._box = self.flow(*self._buttons, classes="")
+        self.items = [self._box, self._note.widget]
+
+    @functools.cached_property
+    def _waiting(self) -> tuple[Widget, Widget, Widget]:
+        paste = self.secret("Paste", self._answer, "The address or code that the browser shows")
+        return self.html(), paste, self.button("Cancel", self._cancel)
 
     def start(self, device: bool = False) -> None:
         def changed(state: LoginState) -> None:
@@ -165,13 +162,13 @@ class BrowserSignIn(Part):
         if state.phase == "connected":
             self.saving(self._note, lambda: for_a_panel(login.finish_sign_in(self._name, state)))()
             self.later(self._on_change)
-        if attempt is not self._attempt:
+        if self.closed or attempt is not self._attempt:
             return
         ended = state.phase in ("connected", "failed", "cancelled")
-        self._steps.value = "" if ended else _steps_html(state)
-        set_visible(self._buttons, ended)
-        set_visible(self._waiting, not ended)
-        set_visible(self._paste, state.phase == "awaiting_browser")
+        steps, paste, _ = self._waiting
+        steps.value = "" if ended else _steps_html(state)
+        set_visible(paste, state.phase == "awaiting_browser")
+        self._box.children = self._buttons if ended else self._waiting
         if state.phase in ("failed", "cancelled"):
             self._note.say(state.message, tone="bad" if state.phase == "failed" else "plain")
 

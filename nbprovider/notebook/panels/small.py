@@ -23,10 +23,10 @@ class LoginPanel(Part):
         super().__init__(panel)
         self._name, self._title = provider.name, self.html(classes="nbp-grow")
         sign_in = self.add(SignIn(panel, provider))
-        self.widget = self.column(
-            self.row(self._title, self.button("Done", panel.close), classes="nbp-bar"),
-            self.column(sign_in.widget, classes="nbp-section"),
-        )
+        self.items = [
+            self.flow(self._title, self.button("Done", panel.close), classes="nbp-bar"),
+            self.flow(*sign_in.items),
+        ]
         if device:
             self.later(lambda: sign_in.browser.start(device=True))
 
@@ -44,10 +44,11 @@ class FastPanel(Part):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self._title = self.html(classes="nbp-grow")
-        self.widget = self.column(
-            self.row(self._title, self.button("Done", panel.close), classes="nbp-bar"),
-            self.column(self.add(FastSwitch(panel)).widget, classes="nbp-section"),
-        )
+        problem = self.note()
+        self.items = [
+            self.flow(self._title, self.button("Done", panel.close), classes="nbp-bar"),
+            self.flow(*self.add(FastSwitch(panel, problem)).items, problem.widget),
+        ]
 
     def refresh(self, config: Config) -> None:
         self._title.value = title_html(resolve(config, None).provider)
@@ -66,7 +67,7 @@ class ModelsPanel(Part):
             placeholder="Words in the id",
             value=found.word,
         )
-        self.widget = self.column(search, self._table, classes="nbp-section")
+        self.items = [self.flow(search, self._table)]
         self._filter(found.word)
 
     def _filter(self, words: str) -> None:

@@ -9,7 +9,8 @@ STYLE = """
   --fill: var(--md-blue-700, #1976d2);
   --wash: rgba(128,128,128,.08);
   --label: 84px;
-  max-width: 880px; margin: 4px 0; border: 1px solid var(--line); border-radius: 6px; overflow: hidden;
+  display: grid; grid-template-columns: 276px minmax(0, 1fr); max-width: 880px;
+  margin: 4px 0; border: 1px solid var(--line); border-radius: 6px; overflow: hidden;
   color: var(--jp-ui-font-color1, inherit); background: var(--jp-layout-color1, transparent);
   font: var(--jp-ui-font-size1, 13px) var(--jp-ui-font-family, system-ui, sans-serif);
 }
@@ -22,26 +23,31 @@ STYLE = """
   color: inherit; background: rgba(128,128,128,.15);
 }
 .nbp a { color: var(--jp-content-link-color, var(--accent)); }
-.nbp .nbp-row { gap: 8px; align-items: center; }
-.nbp .nbp-stack { gap: 8px; }
-.nbp .nbp-grow { flex: 1 1 0; }
+.nbp > * { grid-area: 3 / 1 / auto / -1; }
+.nbp .nbp-flow { flex-wrap: wrap; gap: 8px; align-items: center; }
+.nbp .nbp-flow > * { flex: 1 1 100%; }
+.nbp .nbp-flow > .nbp-grow { flex-basis: 55%; }
+.nbp .nbp-flow > :has(+ .nbp-second) { flex-basis: 34%; }
+.nbp .nbp-flow > .nbp-second { flex-basis: 52%; margin-left: 8px; }
+.nbp .nbp-pane { grid-area: 3 / 2; flex-direction: column; }
+.nbp .nbp-problem { grid-row: 1; }
 .nbp .nbp-indent { margin-left: calc(var(--label) + 8px); }
 .nbp .nbp-dim { color: var(--quiet); }
-.nbp .nbp-bar { padding: 9px 16px; background: var(--wash); border-bottom: 1px solid var(--line); }
-.nbp .nbp-foot { padding: 10px 16px; border-top: 1px solid var(--line); }
-.nbp .nbp-section { padding: 12px 16px; gap: 8px; }
+.nbp .nbp-bar {
+  grid-row: 2; padding: 9px 16px; background: var(--wash); border-bottom: 1px solid var(--line);
+}
+.nbp .nbp-foot { grid-row: 4; padding: 10px 16px; border-top: 1px solid var(--line); }
+.nbp .nbp-section { padding: 12px 16px; }
 .nbp .nbp-section + .nbp-section { border-top: 1px solid var(--line); }
 .nbp .nbp-title { font-size: 1.2em; font-weight: 600; margin-right: 8px; }
 
 .nbp .widget-label { width: var(--label); min-width: var(--label); margin-right: 8px; text-align: left; }
 .nbp .widget-text, .nbp .widget-dropdown, .nbp .widget-select { width: auto; }
-.nbp .nbp-row > .widget-text, .nbp .nbp-row > .widget-dropdown { flex: 1 1 0; }
 .nbp .widget-text input, .nbp .widget-dropdown > select, .nbp .widget-select > select {
   border: 1px solid var(--field-line); border-radius: 4px; min-width: 0; font-family: inherit;
 }
 .nbp .widget-text input:focus, .nbp .widget-dropdown > select:focus { border-color: var(--accent); }
 .nbp .widget-dropdown > select { appearance: auto; background-image: none; padding: 0 4px; }
-.nbp .nbp-pair > :nth-child(2) { flex-grow: 1.4; margin-left: 8px; }
 .nbp .widget-select > select { padding: 2px; overflow-y: auto; }
 .nbp .widget-select option { padding: 3px 6px; border-radius: 3px; line-height: 1.4; }
 .nbp .widget-select option:checked {
@@ -72,8 +78,8 @@ STYLE = """
 .nbp .nbp-switch input[type=checkbox]:checked { background-position: 14px 0; background-color: var(--fill); }
 .nbp .nbp-switch input[type=checkbox]:disabled { opacity: .4; cursor: not-allowed; }
 
-.nbp .nbp-side { position: relative; flex: 0 0 276px; padding: 6px 0; border-right: 1px solid var(--line); }
-.nbp .nbp-side .widget-toggle-buttons > div { display: flex; flex-direction: column; width: 100%; }
+.nbp .nbp-side { grid-area: 3 / 1; padding: 6px 0; border-right: 1px solid var(--line); }
+.nbp .nbp-side > div { display: flex; flex-direction: column; width: 100%; }
 .nbp .nbp-side .jupyter-button {
   height: 27px; margin: 0; padding: 0 128px 0 16px; border: 0; border-radius: 0; text-align: left;
 }
@@ -81,7 +87,7 @@ STYLE = """
 .nbp .nbp-side .jupyter-button.mod-active {
   font-weight: 600; background: rgba(33,150,243,.14); box-shadow: inset 3px 0 var(--accent) !important;
 }
-.nbp .nbp-chips { position: absolute; top: 6px; right: 10px; pointer-events: none; }
+.nbp .nbp-chips { grid-area: 3 / 1; padding: 6px 10px; z-index: 1; pointer-events: none; }
 .nbp .nbp-chips .nbp-line { display: flex; height: 27px; align-items: center; justify-content: flex-end; }
 .nbp .nbp-chip {
   display: inline-block; padding: 0 8px; border-radius: 9px; font-size: .85em; line-height: 18px;
