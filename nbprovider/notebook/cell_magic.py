@@ -19,6 +19,7 @@ from nbprovider.notebook.rendering.answer import answer_view
 from nbprovider.notebook.session import Session
 from nbprovider.reply import Reply
 from nbprovider.runtime import bridge
+from nbprovider.runtime.stopping import uninterrupted
 from nbprovider.settings.loading import load_config
 
 if TYPE_CHECKING:
@@ -86,9 +87,11 @@ def _ask(session: Session, typed: CellOptions, body: str, context: "list[Describ
     view = answer_view(session.shell, format=_display_format(typed))
     with aborting(view):
         answered = bridge.follow(turn.run, view.show)
-    if typed.output:
-        session.shell.user_ns[typed.output] = _value(typed, answered.reply)
-    view.finish(answered.reply, notes=_record(typed, turn, answered))
+    # The variable, the history and the screen change together.
+    with uninterrupted():
+        if typed.output:
+            session.shell.user_ns[typed.output] = _value(typed, answered.reply)
+        view.finish(answered.reply, notes=_record(typed, turn, answered))
     return answered.reply
 
 
@@ -112,14 +115,15 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
         replies = [result.reply for result in results if isinstance(result, Answer)]
         if isinstance(first, NbProviderError) and not replies:
             raise first
-    if typed.output:
-        names = distinct([reply.model for reply in replies])
-        values = [_value(typed, reply) for reply in replies]
-        session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
-    if isinstance(first, NbProviderError):
-        view.finish(notes=[] if typed.once else ["the first model failed, so the chat is unchanged"])
-        return None
-    view.finish(notes=_record(typed, turn, first))
+    with uninterrupted():
+        if typed.output:
+            names = distinct([reply.model for reply in replies])
+            values = [_value(typed, reply) for reply in replies]
+            session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
+        if isinstance(first, NbProviderError):
+            view.finish(notes=[] if typed.once else ["the first model failed, so the chat is unchanged"])
+            return None
+        view.finish(notes=_record(typed, turn, first))
     return first.reply
 
 

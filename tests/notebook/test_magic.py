@@ -295,3 +295,17 @@ def test_terminal_ipython_streams_text(server):
     printed = subprocess.run(command, input=typed, capture_output=True, text=True).stdout
     assert "Plain **text** [31mred" in printed and "gateway/small" in printed
     assert server.requests[0].prompt.strip() == "first line\nsecond line"
+
+
+@pytest.mark.parametrize("line", ["", "--vs gateway/large"])
+def test_stop_as_the_turn_is_recorded_still_shows_the_answer_and_its_cost(kernel, server, line):
+    run = kernel.run(f"""
+import signal, unittest.mock
+from nbprovider.chat.conversation import Conversation
+def record_then_stop(*arguments, record=Conversation.record):
+    left = record(*arguments)
+    signal.raise_signal(signal.SIGINT)
+    return left
+with unittest.mock.patch.object(Conversation, "record", record_then_stop):
+    get_ipython().run_cell_magic("llm", {line!r}, "hi")""")
+    assert "KeyboardInterrupt" in run.error and "re hi" in run.text and "tokens in" in run.text
