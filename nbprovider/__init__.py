@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 from nbprovider.version import __version__
 
 if TYPE_CHECKING:
+    from nbprovider.chat.bulk.failures import failed_rows as failed_rows
+    from nbprovider.chat.bulk.mapping import amap as amap
+    from nbprovider.chat.bulk.mapping import map as map
+    from nbprovider.chat.bulk.store import clear_answers as clear_answers
     from nbprovider.chat.chat import Chat as Chat
     from nbprovider.chat.chat import ask as ask
     from nbprovider.chat.references.values import register as register
@@ -19,6 +23,10 @@ if TYPE_CHECKING:
     from nbprovider.commands.cache import cache_summary as cache_summary
     from nbprovider.commands.cache import cache_whatif as cache_whatif
     from nbprovider.commands.cache import cache_why as cache_why
+    from nbprovider.commands.functions import active_model as active_model
+    from nbprovider.commands.functions import set_budget as set_budget
+    from nbprovider.commands.functions import use as use
+    from nbprovider.commands.probe import cache_probe as cache_probe
     from nbprovider.commands.smoke import SmokeFailed as SmokeFailed
     from nbprovider.commands.smoke import smoke as smoke
     from nbprovider.commands.usage import usage as usage
@@ -74,6 +82,11 @@ _MODULES = {
     "chat.tools.mcp": "McpServer",
     "client.replay": "replay",
     "commands.smoke": "smoke SmokeFailed",
+    "chat.bulk.mapping": "map amap",
+    "chat.bulk.failures": "failed_rows",
+    "chat.bulk.store": "clear_answers",
+    "commands.functions": "use active_model set_budget",
+    "commands.probe": "cache_probe",
     "commands.usage": "usage",
     "commands.cache": "cache_summary cache_why cache_whatif",
     "errors": "NbProviderError InputError ConfigError ProviderNotConfigured LoginFailed ProviderError "
@@ -88,7 +101,8 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-__all__ = ["__version__", *_HOMES]
+# `import *` must not hide the built-in `map`.
+__all__ = ["__version__", *(name for name in _HOMES if name != "map")]
 
 
 def __getattr__(name: str) -> Any:
@@ -99,4 +113,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["__version__", *_HOMES]

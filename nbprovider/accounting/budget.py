@@ -55,7 +55,9 @@ class Budget:
         return ledger.most_spent()
 
     def set(self, usd: float | None) -> None:
-        if usd is not None and (isinstance(usd, bool) or not 0 <= usd < math.inf):
+        if usd is not None and (
+            type(usd) is bool or not isinstance(usd, int | float) or not 0 <= usd < math.inf
+        ):
             raise InputError(f"A budget cannot be {usd}.", "Give US dollars, as in `%llm budget 5`.")
         self.limit = None if usd is None else float(usd)
         self._wake()

@@ -17,7 +17,7 @@ from nbprovider.reply import Reply
 from nbprovider.request import Request
 from nbprovider.settings.config import MAX_CHAIN, Config
 from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import Route, keep_active, kept_active, resolve
+from nbprovider.settings.routes import Route, follows_active, keep_active, kept_active, resolve
 from nbprovider.wire.failures import NO_USER_QUERY
 from nbprovider.wire.history import without_tool_turns
 from nbprovider.wire.options import settle
@@ -35,10 +35,9 @@ class _GaveUp(Exception):
 async def take_turn(request: Request, routing: Routing, emit: Emit) -> Reply:
     config = load_config()
     route = resolve(config, routing.settled_on or routing.model)
-    if routing.model is None and routing.settled_on is None:
-        if kept_active(config) is None:
-            await check_access(config, route)
-            keep_active(config, route.id)
+    if kept_active(config) is None and follows_active(config, routing.settled_on or routing.model):
+        await check_access(config, route)
+        keep_active(config, route._replace(model=route.provider.default_model).id)
     elif request.purpose != "smoke" and route.provider.name != config.default_provider:
         check_default(config)
 
@@ -108,7 +107,8 @@ async def _ask(config: Config, route: Route, request: Request, routing: Routing,
         try:
             reply = await attempt.run(request, routing)
         except ProviderError as failure:
-            error = failure
+            # It may be kept and raised elsewhere, and the attempt's frames hold the response unmasked.
+            error = failure.with_traceback(None)
         else:
             if route.provider.fast_mode and not route.quirks.fast_field:
                 reply.notes += ("this model has no fast mode",)

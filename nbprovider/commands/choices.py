@@ -18,8 +18,11 @@ from nbprovider.wire.options import efforts_of
 OFF = "off"
 
 
-def use(model_id: str) -> list[Block]:
-    """Make a model Active in this process, and the default of new ones."""
+def use(model_id: str, *, save: bool = True) -> list[Block]:
+    """Make a model Active in this process, and with `save` the default of new ones.
+
+    The first block of the report names the model. Any others are problems.
+    """
     config = load_config()
     provider, model = split_id(config, model_id)
     route = route_for(provider, model)
@@ -33,6 +36,8 @@ def use(model_id: str) -> list[Block]:
             ) from None
         report.append(f"{missing.cause} {missing.remedy}")
     keep_active(config, route.id, chosen=True)
+    if not save:
+        return report
     try:
         with editing(config.path) as draft:
             draft.document["default_provider"] = provider.name

@@ -96,7 +96,7 @@ class CacheProbe(Analysis):
         return f"The smallest prefix that was read had about {smallest:,} tokens. {suffix}"
 
 
-async def cache_probe(model: str | None, emit: Emit, sizes: Sequence[int] | None = None) -> CacheProbe:
+async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None = None) -> CacheProbe:
     """A bridge job. For each prefix size, in tokens: cold, warm, a changed suffix and a changed prefix."""
     route = resolve(load_config(), model)
     if sizes is None:
@@ -119,7 +119,7 @@ async def cache_probe(model: str | None, emit: Emit, sizes: Sequence[int] | None
     return CacheProbe(trials)
 
 
-def run_cache_probe(model: str | None = None, sizes: Sequence[int] | None = None) -> CacheProbe:
+def cache_probe(model: str | None = None, sizes: Sequence[int] | None = None) -> CacheProbe:
     """Test a model's prompt cache with a few live calls. Blocks, and prints the price first."""
 
     def show(events: list[Event]) -> None:
@@ -127,7 +127,7 @@ def run_cache_probe(model: str | None = None, sizes: Sequence[int] | None = None
             if isinstance(event, Notice):
                 print(report_text(event.text), flush=True)
 
-    return bridge.follow(lambda emit: cache_probe(model, emit, sizes), show)
+    return bridge.follow(lambda emit: probe_job(model, emit, sizes), show)
 
 
 def _steps(size: int, route: Route) -> Iterator[tuple[str, Request]]:

@@ -137,7 +137,7 @@ def _ends_the_run(check: str, error: errors.NbProviderError) -> bool:
     return check in ("auth", "streaming") or rejected_key or isinstance(error, _LASTING)
 
 
-def run_smoke(model: str | None = None, on_check: Callable[[Check], object] | None = None) -> SmokeReport:
+def smoke(model: str | None = None, on_check: Callable[[Check], object] | None = None) -> SmokeReport:
     """Check a model, or the Active one. Blocks, and calls `on_check` as each check ends."""
 
     def show(batch: list[Check | Event]) -> None:
@@ -146,7 +146,3 @@ def run_smoke(model: str | None = None, on_check: Callable[[Check], object] | No
                 on_check(item)
 
     return bridge.follow(SmokeRun(model).run, show)
-
-
-# Its name at the root of the package.
-smoke = run_smoke

@@ -100,13 +100,13 @@ def _commands() -> dict[str, _Command]:
 
 
 def _smoke(model: str | None = None) -> list[Block]:
-    from nbprovider.commands.smoke import run_smoke
+    from nbprovider.commands.smoke import smoke
 
-    smoke = run_smoke(model)
-    if not smoke.passed:
-        _say(*smoke.report())
+    smoke_report = smoke(model)
+    if not smoke_report.passed:
+        _say(*smoke_report.report())
         raise _ChecksFailed
-    return list(smoke.report())
+    return list(smoke_report.report())
 
 
 def _say(*blocks: Block) -> None:

@@ -44,10 +44,10 @@ def cache(session: Session, *words: str) -> Any:
 
 
 def _probe(session: Session, model: str | None) -> Any:
-    from nbprovider.commands.probe import run_cache_probe
+    from nbprovider.commands.probe import cache_probe
     from nbprovider.notebook.charts import show_cache_chart
 
-    probe = run_cache_probe(model)
+    probe = cache_probe(model)
     show_report(session.shell, *probe.report())
     show_cache_chart(session.shell, probe)
     return probe.frame() if importlib.util.find_spec("pandas") else None

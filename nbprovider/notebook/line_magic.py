@@ -27,7 +27,9 @@ COMMANDS = (
     Command("help", "", "List the options and commands.", "chat_commands.help"),
     Command("setup", "[--text]", "Choose a provider and a model, and sign in.", "setup_commands.setup", 0, 1),
     Command("status", "", "The Active model, and where each key comes from.", "setup_commands.status"),
-    Command("use", "MODEL", "Make a model Active, and save the choice.", "setup_commands.use", 1, 1),
+    Command(
+        "use", "MODEL [--no-save]", "Make a model Active, and save the choice.", "setup_commands.use", 1, 2
+    ),
     Command(
         "models", "[PROVIDER] [FILTER]", "List the models that you can use.", "setup_commands.models", 0, 2
     ),

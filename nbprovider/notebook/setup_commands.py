@@ -35,8 +35,11 @@ def status(session: Session) -> None:
     show_report(session.shell, *status_report())
 
 
-def use(session: Session, model: str) -> None:
-    show_report(session.shell, *choices.use(model))
+def use(session: Session, *words: str) -> None:
+    models = [word for word in words if word != "--no-save"]
+    if len(models) != 1 or models[0].startswith("-"):
+        raise usage_error("use")
+    show_report(session.shell, *choices.use(models[0], save="--no-save" not in words))
 
 
 def models(session: Session, provider: str | None = None, word: str = "") -> None:

@@ -83,6 +83,11 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
     return provider_named(config, active_id(config).partition("/")[0]), model_id
 
 
+def follows_active(config: Config, model_id: str | None) -> bool:
+    """Whether the id leaves the choice of provider to the Active one."""
+    return model_id is None or not config.provider(config.aliases.get(model_id, model_id).partition("/")[0])
+
+
 def provider_named(config: Config, name: str) -> Provider:
     if provider := config.provider(name):
         return provider

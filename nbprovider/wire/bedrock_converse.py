@@ -39,10 +39,13 @@ def encode(request: Request, route: Route, stream: bool) -> Encoded:
             encoding.described(tool) | {"inputSchema": {"json": tool.parameters}} for tool in request.tools
         ]
         body["toolConfig"] = {"tools": [{"toolSpec": spec} for spec in specs]}
-    limits = {"maxTokens": request.max_tokens or quirks.max_output, "temperature": request.temperature}
+    body |= _reasoning_fields(request, route)
+    # Thinking needs a limit that leaves room for it. Otherwise the service chooses.
+    thinks = "thinking" in body.get("additionalModelRequestFields", ())
+    limit = output_limit(route, request.max_tokens) if thinks else request.max_tokens
+    limits = {"maxTokens": limit, "temperature": request.temperature}
     if limits := {name: value for name, value in limits.items() if value is not None}:
         body["inferenceConfig"] = limits
-    body |= _reasoning_fields(request, route)
     if request.schema and quirks.schema_mode == "json_schema" and (schema := closed(request.schema.schema)):
         structure = {"jsonSchema": {"name": request.schema.name, "schema": encoding.dump(schema)}}
         body.setdefault("outputConfig", {})["textFormat"] = {"type": "json_schema", "structure": structure}

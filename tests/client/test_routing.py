@@ -255,9 +255,10 @@ def test_opencode_keeps_one_session_and_hints_at_filler(connect):
     assert len({seen.headers["x-opencode-session"] for seen in server.requests}) == 1
 
 
-def test_a_kernel_keeps_the_active_model_of_its_first_request(connect):
+@pytest.mark.parametrize("model", [None, "other"])
+def test_a_kernel_keeps_the_active_model_of_its_first_request(connect, model):
     first, second = connect(name="a"), connect(name="b")
-    ask("hi")
+    ask("hi", model=model)
     connect.configure(default_provider="b")
     assert (ask("hi").model, ask("hi", model="other").model) == ("a/small", "a/other")
     assert (len(first.requests), second.requests) == (3, [])

@@ -4,7 +4,7 @@ from nbprovider import BudgetExceeded, InputError, Notice
 from nbprovider.accounting.budget import budget
 from nbprovider.accounting.ledger import ledger
 from nbprovider.commands.cache import cache_why
-from nbprovider.commands.probe import cache_probe, run_cache_probe
+from nbprovider.commands.probe import cache_probe, probe_job
 from nbprovider.runtime import bridge
 
 
@@ -24,7 +24,7 @@ def steps_that_hit(result):
 def test_a_probe_finds_the_minimum_and_is_cold_each_time(connect, block, sizes):
     server = connect(**block)
     for _ in range(2):
-        result = run_cache_probe(block["type"])
+        result = cache_probe(block["type"])
         assert steps_that_hit(result) == [(n, step) for n in sizes for step in ("warm", "changed suffix")]
     assert f"about {sizes[0]:,} tokens" in repr(result)
     assert server.rejections == []
@@ -40,7 +40,7 @@ def test_the_price_comes_before_any_request_and_covers_the_bill(connect):
         if isinstance(event, Notice):
             notices.append((event.text, len(server.requests)))
 
-    result = bridge.run(lambda: cache_probe("anthropic", note))
+    result = bridge.run(lambda: probe_job("anthropic", note))
     ((text, sent),) = notices
     assert sent == 0
     assert 0 < result.frame().cost.sum() < float(text.partition("$")[2].rstrip("."))
@@ -51,15 +51,15 @@ def test_an_expensive_probe_needs_a_budget_that_allows_it(connect):
     for limit in (None, 0.5):
         budget.set(limit)
         with pytest.raises(BudgetExceeded, match="%llm budget"):
-            run_cache_probe("gateway")
+            cache_probe("gateway")
     assert server.requests == []
     budget.set(5)
-    assert len(run_cache_probe("gateway").trials) == 12
+    assert len(cache_probe("gateway").trials) == 12
 
 
 def test_a_provider_with_no_cache_counts(connect):
     connect("ollama")
-    result = run_cache_probe()
+    result = cache_probe()
     assert result.frame().cached_input_tokens.isna().all()
     assert "no cache counts" in repr(result)
 
@@ -68,8 +68,8 @@ def test_a_provider_with_no_cache_counts(connect):
 def test_bad_sizes(connect, sizes):
     connect()
     with pytest.raises(InputError, match="sizes"):
-        run_cache_probe("gateway", sizes)
+        cache_probe("gateway", sizes)
 
 
 def test_a_real_model_reads_its_cache(smol_model):
-    assert steps_that_hit(run_cache_probe(smol_model, [200])) == [(200, "warm"), (200, "changed suffix")]
+    assert steps_that_hit(cache_probe(smol_model, [200])) == [(200, "warm"), (200, "changed suffix")]

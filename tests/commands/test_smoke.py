@@ -8,7 +8,7 @@ import pytest
 import nbprovider
 from nbprovider.accounting.ledger import ledger
 from nbprovider.accounting.money import dollars
-from nbprovider.commands.smoke import run_smoke
+from nbprovider.commands.smoke import smoke
 from nbprovider.commands.smoke_checks import CHECKS
 from tests.fakes import Fail, FakeServer, Raw, Say
 from tests.notebooks.sound_model import KEY, configure, provider, sound
@@ -123,7 +123,7 @@ def test_a_fault_fails_its_own_check(home, monkeypatch, name, fault, cause):
     monkeypatch.setattr("nbprovider.commands.smoke_checks._CACHE_SETTLING_SECONDS", 0)
     with provider(home, "openai", model="gpt-4.1", transport="chat_completions") as server:
         server.default = fault
-        report = run_smoke("openai")
+        report = smoke("openai")
     assert having("fail", report) == {name}, report
     assert cause in detail(name, report)
     with pytest.raises(nbprovider.SmokeFailed, match=f"openai/gpt-4.1 failed: {name}"):
@@ -134,14 +134,14 @@ def test_a_fault_fails_its_own_check(home, monkeypatch, name, fault, cause):
 def test_a_broken_model_list_fails_discovery_alone(home, step):
     with provider(home, "openai") as server:
         server.routes["/models"] = step
-        report = run_smoke("openai")
+        report = smoke("openai")
     assert (having("fail", report), having("not run", report)) == ({"discovery"}, set())
 
 
 def test_a_dim_model_fails_nothing(home):
     with provider(home, "openai_compatible", model="small", quirks={"schema_mode": "prompt"}) as server:
         server.default = Say("Bananas are nice.")
-        report = run_smoke(None)
+        report = smoke(None)
     assert report.passed, report
     assert {"two turns", "image"} <= having("pass", report)
     assert {"tool loop", "typed result", "cut-off"} <= having("not applicable", report)
@@ -155,7 +155,7 @@ def test_a_model_without_tools_or_vision_fails_nothing(home):
 
     with provider(home, "openai_compatible", model="small") as server:
         server.default = answer
-        report = run_smoke(None)
+        report = smoke(None)
     assert report.passed, report
     assert {"tool loop", "image"} <= having("not applicable", report)
 
@@ -163,7 +163,7 @@ def test_a_model_without_tools_or_vision_fails_nothing(home):
 def test_a_rejected_key_ends_the_run_and_is_not_shown(home):
     with provider(home, "openai") as server:
         server.key = "another"
-        report = run_smoke("openai")
+        report = smoke("openai")
     assert (having("fail", report), having("not run", report)) == ({"auth"}, set(CHECKS) - {"auth"})
     assert len(server.requests + server.other_requests) == 1
     assert "%llm login openai" in str(report)
@@ -174,7 +174,7 @@ def test_a_dead_server_ends_the_run(home):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         configure(home, name="ollama", type="ollama", base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        report = run_smoke("ollama")
+        report = smoke("ollama")
     assert "cannot reach http://127.0.0.1:" in detail("auth", report)
     assert len(having("not run", report)) == len(CHECKS) - 1
     assert "No call was billed" in str(report)
@@ -187,7 +187,7 @@ def test_spent_credit_ends_the_run_midway_and_nothing_falls_back(home):
     ):
         configure(home, name="b", type="openai_compatible", base_url=spare.url, api_key=KEY)
         first.default = when("boat", Fail(402, "No credit."))
-        report = run_smoke(None)
+        report = smoke(None)
     assert having("fail", report) == {"two turns"}
     assert len(first.requests) == 3
     assert spare.requests == []
@@ -197,7 +197,7 @@ def test_it_is_live_under_replay_and_stores_nothing(home, tmp_path):
     nbprovider.replay(tmp_path, offline=True)
     try:
         with provider(home, "openai"):
-            assert run_smoke("openai").passed
+            assert smoke("openai").passed
     finally:
         nbprovider.replay(None)
     assert list(tmp_path.iterdir()) == []
@@ -205,7 +205,7 @@ def test_it_is_live_under_replay_and_stores_nothing(home, tmp_path):
 
 def test_it_is_cheap_whatever_is_saved_and_says_what_it_cost(home):
     with provider(home, "openai", effort="max", fast_mode=True, max_tokens=1000) as server:
-        report = run_smoke("openai")
+        report = smoke("openai")
     assert len(server.requests) <= 14
     assert {seen.limit for seen in server.requests} == {16, 1000}
     assert {seen.json["reasoning"]["effort"] for seen in server.requests} == {"low"}
@@ -218,7 +218,7 @@ def test_it_is_cheap_whatever_is_saved_and_says_what_it_cost(home):
 def test_an_unknown_reasoning_model_gets_room_to_answer(home):
     with provider(home, "openai_compatible", model="small") as server:
         server.default = lambda seen: replace(sound(seen), reasoning="Hmm, let me see. " * 60, gap=0.001)
-        report = run_smoke(None)
+        report = smoke(None)
     assert {"streaming", "tool loop", "typed result", "cut-off"} <= having("pass", report), report
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nbprovider.commands.smoke import run_smoke
+from nbprovider.commands.smoke import smoke
 from nbprovider.commands.smoke_privacy import public_model, public_text
 from nbprovider.settings.loading import load_config
 from nbprovider.settings.routes import resolve
@@ -79,7 +79,7 @@ def test_a_model_is_named_without_its_owner(model, shown):
 def test_the_report_of_a_talkative_failure_is_safe(home):
     with provider(home, "openai_compatible", name="acme", model="small") as server:
         server.default = Fail(400, f"{KEY} of ada@acme.com is barred from https://llm.acme.com/v1.")
-        text = str(run_smoke("acme"))
+        text = str(smoke("acme"))
     assert "openai_compatible/small over chat_completions" in text
     assert "is barred" in text
     assert "Python 3." in text

@@ -85,5 +85,6 @@ class Job:
         return assemble(self.rows.data, list(self.tally.values), self.task.options.get("type"))
 
     def _open_store(self) -> "contextlib.closing[RowStore]":
-        self.asker.store = RowStore(fallback=self.asker.fallback)
+        route = self.asker.route
+        self.asker.store = RowStore(route.base_url if route else "", fallback=self.asker.fallback)
         return contextlib.closing(self.asker.store)

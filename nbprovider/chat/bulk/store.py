@@ -1,6 +1,7 @@
 """The answers of bulk runs, in one SQLite file. It holds answers and request hashes, and no prompt."""
 
 import contextlib
+import hashlib
 import json
 import sqlite3
 import time
@@ -34,8 +35,10 @@ def store_path() -> Path:
 class RowStore:
     """Use it on the thread that opened it. Without `fallback`, a fallback model's answers are not found."""
 
-    def __init__(self, *, fallback: bool = False) -> None:
+    def __init__(self, address: str = "", *, fallback: bool = False) -> None:
         self.path = store_path()
+        # Every notebook shares this file, and one provider's name may mean several servers over time.
+        self._server = hashlib.sha256(address.encode()).hexdigest()[:8]
         self._fallback = fallback
         try:
             make_private(self.path.parent)
@@ -54,7 +57,7 @@ class RowStore:
         self._database.close()
 
     def load(self, key: str) -> list[Json]:
-        found = self._run("SELECT record FROM answers WHERE key = ? ORDER BY rowid", key)
+        found = self._run("SELECT record FROM answers WHERE key = ? ORDER BY rowid", key + self._server)
         records = [json.loads(text) for (text,) in found]
         return [record for record in records if self._fallback or not _fell_back(record)]
 
@@ -62,7 +65,8 @@ class RowStore:
         """Committed on return. A refusal is a failed row, which the next run asks again."""
         if record["reply"]["stop"] != "refusal":
             resolved = json.dumps(record["resolved"], sort_keys=True)
-            self._run("REPLACE INTO answers VALUES (?, ?, ?)", key, resolved, mask(json.dumps(record)))
+            row = key + self._server, resolved, mask(json.dumps(record))
+            self._run("REPLACE INTO answers VALUES (?, ?, ?)", *row)
 
     def unreadable(self, key: str) -> ReplayError:
         return ReplayError(

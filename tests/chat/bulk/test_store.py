@@ -139,3 +139,11 @@ def test_twenty_kills_cost_only_the_requests_in_flight(server):
     with start_job(600) as job:
         assert json.loads(job.stdout.read()) == [f"<{n}>" for n in range(600)]
     assert 600 < paid.total() <= 600 + 20 * 4
+
+
+def test_another_server_under_the_same_name_is_asked_anew(connect):
+    connect().default = Say("old server")
+    assert map("@row", ["a"]) == ["old server"]
+    connect.document["provider"].clear()
+    connect().default = Say("new server")
+    assert map("@row", ["a"]) == ["new server"]

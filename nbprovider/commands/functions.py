@@ -1,0 +1,24 @@
+"""Commands as plain Python functions, for scripts and for notebooks that decide in code."""
+
+import warnings
+
+from nbprovider.accounting.budget import budget
+from nbprovider.commands import choices
+
+
+def use(model: str, *, save: bool = True) -> None:
+    """Make a model Active. With `save=False`, for this process only."""
+    _, *problems = choices.use(model, save=save)
+    for problem in problems:
+        warnings.warn(str(problem), stacklevel=2)
+
+
+def active_model() -> str | None:
+    """Its `provider/model`, or None if the settings name none."""
+    route = choices.active_route()
+    return route.id if route else None
+
+
+def set_budget(usd: float | None) -> None:
+    """Cap what this process spends, past calls included. None lifts the cap."""
+    budget.set(usd)
