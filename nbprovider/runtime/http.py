@@ -99,11 +99,16 @@ class Exchange:
         return self
 
     async def __aexit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
-        await self._response.aclose()
-        if fault is None and self._connection.is_available():
-            pool.give_back(self._address, self._connection)
-            return
-        await self._connection.aclose()
+        reusable = False
+        try:
+            # Stop can come while this waits, too.
+            await self._response.aclose()
+            reusable = fault is None and self._connection.is_available()
+        finally:
+            if reusable:
+                pool.give_back(self._address, self._connection)
+            else:
+                await self._connection.aclose()
         if isinstance(fault, _FAULTS):
             raise self._explain(fault) from None
 

@@ -1,16 +1,22 @@
 """Stop, at each point where Python could deliver it."""
 
 import asyncio
+import functools
 import gc
 import itertools
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from nbprovider.runtime import bridge, loop
+from nbprovider.runtime.connections import pool
+from nbprovider.runtime.http import HttpRequest, fetch
+from tests.fakes import Fail, Say
 from tests.support.needs import ROOT
+from tests.support.providers import KEY, eventually
 
 
 def stopped_at(point, work):
@@ -75,3 +81,32 @@ print(threading.active_count())"""
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "2\n"), done.stderr
     assert "never retrieved" not in done.stderr and "'wait' was never awaited" not in done.stderr
+
+
+@pytest.mark.parametrize("reused", [False, True])
+@pytest.mark.parametrize("step", [Say("one two"), Say("one two", drop_after=1), Fail(400)])
+def test_a_request_cancelled_at_any_await_leaves_no_socket(connect, reused, step):
+    server = connect(validate=False)
+    server.default = step
+    body = b'{"model": "small", "stream": true, "messages": [{"role": "user", "content": "hi"}]}'
+    headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+    request = HttpRequest("POST", f"{server.url}/chat/completions", headers, body)
+
+    async def cancelled_at(point):
+        if reused:
+            await fetch(HttpRequest("GET", f"{server.url}/models", headers), "peer")
+        task = asyncio.create_task(fetch(request, "peer"))
+        for _ in range(point):
+            await asyncio.sleep(0)
+            # The server answers meanwhile, so that every turn of the loop takes a step.
+            time.sleep(0.002)
+        cancelled = task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        await pool.close_idle()
+        return cancelled
+
+    for point in itertools.count():
+        cancelled = bridge.run(functools.partial(cancelled_at, point))
+        assert eventually(lambda: server.open_connections == 0), point
+        if not cancelled:
+            break
