@@ -1,9 +1,11 @@
 """AWS credentials for Bedrock: a Bedrock API key, or the SDK's credential chain and SigV4."""
 
 import contextlib
+import logging
 import os
 import shlex
 from collections.abc import Hashable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +20,10 @@ Service = Literal["bedrock-runtime", "bedrock"]
 
 _SIGNATURE_HEADERS = ("authorization", "x-amz-date", "x-amz-security-token")
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
+# At DEBUG level these write out tokens, and the replies that hold new keys.
+_TALKATIVE_LOGGERS = ("botocore.auth", "botocore.endpoint", "botocore.parsers")
+
+_handling_keys: ContextVar[bool] = ContextVar("handling_keys", default=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +148,8 @@ class AwsCredential:
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
+            with _unlogged():
+                yield
         except NbProviderError:
             raise
         except Exception as error:  # The chain also runs programs and parses files, and lets their errors by.
@@ -197,6 +204,23 @@ def _restore_home() -> None:
             os.environ["HOME"] = str(Path.home())
 
 
+@contextlib.contextmanager
+def _unlogged() -> Iterator[None]:
+    """The user's own calls to the SDK are logged as before."""
+    for name in _TALKATIVE_LOGGERS:
+        logging.getLogger(name).addFilter(_may_be_logged)
+    before = _handling_keys.set(True)
+    try:
+        yield
+    finally:
+        _handling_keys.reset(before)
+
+
+def _may_be_logged(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG or not _handling_keys.get()
+
+
+@_unlogged()
 def _sign(request: HttpRequest, keys: Any, region: str) -> None:
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest

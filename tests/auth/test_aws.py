@@ -237,3 +237,15 @@ def test_endpoints_follow_partitions_and_overrides(monkeypatch):
     assert bridge.run(lambda: china.endpoint("bedrock-runtime")) == "https://runtime.invalid"
     with pytest.raises(ProviderNotConfigured, match="aws_region"):
         bridge.run(lambda: credential(region="US East").endpoint("bedrock"))
+
+
+def test_debug_logging_holds_no_key_or_token_and_still_follows_the_users_own_calls(home, portal, caplog):
+    (home / "aws-config").write_text(SSO_PROFILES["team"])
+    portal.token = "sso-access-token"
+    sso_login(home, "team", portal.token)
+    caplog.set_level("DEBUG")
+    secrets = (portal.token, "role-secret-key", "role-session-token")
+    authorized(credential("work"))
+    assert not any(secret in caplog.text for secret in secrets)
+    boto3.Session(profile_name="work").get_credentials().get_frozen_credentials()
+    assert all(secret in caplog.text for secret in secrets)
