@@ -18,6 +18,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
+from nbprovider.errors import NbProviderError
 from nbprovider.runtime.loop import background_loop
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -118,6 +119,9 @@ class _Channel(Generic[Item, Result]):
         _channel.set(self)
         try:
             self.result = await job(self.put)
+        except NbProviderError as error:
+            # Its frames hold what a service sent, which can be a key, and a verbose traceback prints them.
+            self.error = error.with_traceback(None)
         except (Exception, asyncio.CancelledError) as error:
             self.error = error
         finally:
