@@ -2,6 +2,7 @@
 
 import ast
 import importlib.metadata
+import itertools
 import subprocess
 import sys
 import tomllib
@@ -56,7 +57,7 @@ def test_every_imported_package_is_declared():
 def test_the_pinned_versions_meet_the_declared_bounds():
     lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
     pins = [Requirement(line) for line in lines if not line.startswith("#")]
-    for line in (*PROJECT["dependencies"], *sum(PROJECT["optional-dependencies"].values(), [])):
+    for line in (*PROJECT["dependencies"], *itertools.chain(*PROJECT["optional-dependencies"].values())):
         wanted = Requirement(line)
         versions = [next(iter(p.specifier)).version for p in pins if p.name == canonicalize_name(wanted.name)]
         assert wanted.name == "nbprovider" or (versions and all(v in wanted.specifier for v in versions)), (

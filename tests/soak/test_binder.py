@@ -58,8 +58,7 @@ def test_the_quickstart_answers_within_the_memory_limit(tmp_path, monkeypatch):
             peak = max(peak, memory_of_children())
             time.sleep(0.1)
     executed = running.result()
-    print(
-        f"\nBuild {built - began:.0f} s, quickstart {time.monotonic() - built:.0f} s, peak {peak / 1e9:.2f} GB"
-    )
+    print(f"\nBuild {built - began:.0f} s, quickstart {time.monotonic() - built:.0f} s")
+    print(f"Peak memory of JupyterLab, the kernel and the model: {peak / 1e9:.2f} GB")
     assert executed.errors == [] and "embedded/" in executed.text
     assert 0 < peak < BINDER_BYTES
