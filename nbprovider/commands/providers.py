@@ -10,7 +10,7 @@ from nbprovider.auth.keys import find_key
 from nbprovider.commands import choices
 from nbprovider.commands.login import named_provider, refuse_key
 from nbprovider.commands.models import discovered
-from nbprovider.commands.readiness import destination
+from nbprovider.commands.readiness import active_provider, destination
 from nbprovider.commands.report import Block
 from nbprovider.commands.stored_keys import own_keys
 from nbprovider.errors import ConfigError, InputError
@@ -50,6 +50,7 @@ def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
         draft.set_provider(Provider(name, CUSTOM), **values)
     return [
         f"Added `{name}`, at {values['base_url']}.",
+        *_became_active(config, name),
         f"`%llm login {name}` stores its key, and `%llm use {name}/MODEL` makes a model Active.",
     ]
 
@@ -133,7 +134,13 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> li
         changed = named_provider(load_config(), provider.name)
         if changed.type != CUSTOM:
             report.append(f"Its prompts, with any key that it has, now go to {destination(changed)}.")
-    return report
+    return [*report, *_became_active(config, provider.name)]
+
+
+def _became_active(before: Config, name: str) -> list[Block]:
+    """With no other choice made, the first block is the Active provider."""
+    became = active_provider(before) is None and active_provider(load_config()) == name
+    return [f"Nothing was Active, so `{name}` is now."] if became else []
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -103,3 +103,8 @@ def test_removing_an_endpoint_takes_its_key_and_never_reroutes():
     assert (list(load_config().blocks), secrets.names()) == (["second"], [])
     endpoint("second", "off")
     assert choices.active_route() is None
+
+
+def test_a_setting_says_when_it_made_its_provider_active():
+    assert "so `groq` is now" in report_text(*set_keys("groq", "timeout=9"))
+    assert "Active" not in report_text(*set_keys("openai", "timeout=9"))

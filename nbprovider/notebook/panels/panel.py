@@ -27,6 +27,7 @@ _WORKER = "nbprovider-panel"
 _FIRST_REFRESH_SECONDS = 0.1
 # An earlier panel closes after this, so that the front end draws the new one first.
 _DRAWING_SECONDS = 0.5
+_OUTPUT = ".jp-OutputArea-child"
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 _open: dict[str, "Panel"] = {}
@@ -48,13 +49,14 @@ class Panel:
 
     def show(self, build: Callable[["Panel"], "Part"]) -> None:
         """Returns at once. An earlier panel of the same command closes."""
-        self._write_summary()
+        summary = self._summary()
         self.body = body = build(self)
-        hidden = f".{self._id}{{display:none}}.jp-OutputArea-child:has(.{self._id}){{display:none}}"
+        hidden = f".{self._id}{{display:none}}{_OUTPUT}:has(.{self._id}){{display:none}}"
         style = body.html(f"<style>{STYLE}{hidden}</style>", "nbp-hidden")
         self._problem = body.note("nbp-problem")
         root = body.box(style, self._problem.widget, *body.items, classes="nbp")
         concurrent.futures.wait([self._worker.submit(self.refresh)], _FIRST_REFRESH_SECONDS)
+        self._write(summary)
         data = {
             _WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": root.model_id},
             "text/plain": f"Run `%llm {self._command}` to open its panel.",
@@ -101,7 +103,8 @@ class Panel:
     def _refresh(self) -> None:
         self._last_seen = _settings()
         self.body.refresh(load_config())
-        self._write_summary()
+        if self._static.exists:
+            self._write(self._summary())
 
     def _after_cell(self, result: object) -> None:
         """A cell may have changed what the panel shows."""
@@ -117,9 +120,11 @@ class Panel:
         except Exception as error:  # Nobody waits for the worker, so the panel would only go quiet.
             self._problem.fail(error)
 
-    def _write_summary(self) -> None:
-        blocks = [with_tilde(block) if isinstance(block, str) else block for block in self._summary()]
+    def _write(self, summary: list[Block]) -> None:
+        blocks = [with_tilde(block) if isinstance(block, str) else block for block in summary]
         html = f'<div class="{self._id}" style="max-height:32em;overflow:auto">{report_html(*blocks)}</div>'
+        # Where the widgets are gone, JupyterLab's complaint about that follows the summary.
+        html += f"<style>{_OUTPUT}:has(.{self._id})+{_OUTPUT}:not(:has(.nbp)){{display:none}}</style>"
         self._static.write(html, report_text(*blocks))
 
 

@@ -115,6 +115,7 @@ def test_from_a_new_endpoint_to_an_answer_with_no_secret_saved(lab, configure):
         notebook.reopen()
         notebook.wait_for(1, "Active model: gateway/small")
         assert "%llm setup --text" in notebook.text(1)
+        assert "display:" not in notebook.text(1)
         assert old.requests == []
 
 
@@ -181,6 +182,15 @@ def test_openrouter_by_pasted_code_a_typed_model_bedrock_and_the_filter(lab, con
         saved = saved_text(notebook)
         assert not any(secret in saved for secret in issuer.issued)
 
+        server.queue(Say(pieces=["Half", " an answer"], stall_after=1))
+        press(panel, "Test")
+        notebook.wait_for(1, "Half")
+        press(panel, "Stop")
+        notebook.wait_for(1, "Stopped.")
+
+        press(panel, "Embedded model")
+        notebook.wait_for(1, "Download and test")
+        assert not list(settings.parent.rglob("models"))
         press(panel, "Amazon Bedrock")
         press(panel, "Test AWS connection")
         notebook.wait_for(1, "found no AWS credentials")
@@ -189,3 +199,8 @@ def test_openrouter_by_pasted_code_a_typed_model_bedrock_and_the_filter(lab, con
         notebook.output_area(2).get_by_label("Filter").fill("MODEL-29")
         notebook.output_area(2).locator(".nbp-table").get_by_text("model-28").wait_for(state="detached")
         assert "openrouter/maker/model-29" in notebook.text(2)
+
+        settings.write_text("[[provider")
+        notebook.run(0)
+        notebook.output_area(1)
+        notebook.wait_for(1, "is not valid TOML")
