@@ -59,10 +59,12 @@ class _Errand:
                 self._report(None, error)
 
     def _report(self, result: Any, error: Exception | None = None) -> None:
+        def deliver() -> None:
+            if not self.outcome.cancelled():
+                self.outcome.set_result((result, error))
+
         if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(
-                lambda: self.outcome.cancelled() or self.outcome.set_result((result, error))
-            )
+            self._loop.call_soon_threadsafe(deliver)
 
 
 class _Channel(Generic[Item, Result]):
