@@ -19,13 +19,14 @@ _cleanups: list[Callable[[], Awaitable[None]]] = []
 def background_loop() -> asyncio.AbstractEventLoop:
     """The loop, started on first use."""
     global _running
-    with _lock:
+    if running := _running:
+        return running[0]
+    with uninterrupted(), _lock:
         if _running is None:
-            with uninterrupted():
-                loop = asyncio.new_event_loop()
-                thread = threading.Thread(target=loop.run_forever, name="nbprovider", daemon=True)
-                thread.start()
-                _running = loop, thread
+            loop = asyncio.new_event_loop()
+            thread = threading.Thread(target=loop.run_forever, name="nbprovider", daemon=True)
+            thread.start()
+            _running = loop, thread
         return _running[0]
 
 
