@@ -44,7 +44,7 @@ class RowStore:
             make_private(self.path.parent)
             with contextlib.suppress(FileExistsError):
                 self.path.touch(PRIVATE, exist_ok=False)
-            self._database = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+            self._database = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
             raise self._explained(error) from None
         try:
