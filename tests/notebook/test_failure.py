@@ -51,7 +51,7 @@ def test_the_cell_its_traceback_and_shapes_but_no_contents(shell, log):
     ("source", "expected"),
     [
         ("items[3]", "Cell, line 1\n    items[3]\nIndexError"),
-        ("print(items", "SyntaxError"),
+        ("print(items))", "SyntaxError"),
         ("if items:\nprint(1)", "IndentationError"),
     ],
 )
