@@ -42,5 +42,7 @@ def fresh_process_state():
         budget.budget.set(None)
     if replay := sys.modules.get("nbprovider.client.replay"):
         replay.replay(None)
+    if redaction := sys.modules.get("nbprovider.redaction"):
+        redaction._secrets = ()
     if leniency := sys.modules.get("nbprovider.client.leniency"):
         leniency._learned.clear()

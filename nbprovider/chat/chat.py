@@ -22,6 +22,7 @@ class PendingTurn:
         self.question, self._conversation, self._key = question, conversation, key
         self.earlier = conversation.before(key)
         self.history = messages_of(self.earlier)
+        self.routing = question.routing()
         request = question.request
         request.chat = name
         self._own_system = None if question.options.get("system") is None else request.system or Text("")
@@ -32,7 +33,7 @@ class PendingTurn:
         """A bridge job."""
         for note in self.question.notes:
             emit(Notice(note))
-        return await answer(self.question, self.history, self.question.routing(), emit)
+        return await answer(self.question, self.history, self.routing, emit)
 
     def record(self, answered: Answer) -> int:
         """The number of later turns that left the history."""

@@ -8,7 +8,7 @@ from nbprovider.chat.chat import PendingTurn
 from nbprovider.client.access import check_access
 from nbprovider.client.routing import Routing
 from nbprovider.client.stored import recall
-from nbprovider.errors import ConfigError, InputError, NbProviderError
+from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Done, Event
 from nbprovider.settings.loading import load_config
 from nbprovider.settings.routes import resolve
@@ -28,25 +28,33 @@ class Comparison:
                 "Tools cannot be used with --vs: each model would run them.", "Leave out one option."
             )
         self._turn = turn
-        self.labels = distinct([_label(model) for model in models])
+        self.labels: list[str] = []
         fresh = turn.question.options.get("fresh", False)
         # A model named twice gives two answers, which must not share one stored answer.
-        self._routings = [
+        self.routings = [
             Routing(model, fallback=False, fresh=fresh, salt="again" * models[:position].count(model))
             for position, model in enumerate(models)
         ]
 
-    async def run(
-        self, emit: Callable[[tuple[int, Event | NbProviderError]], None]
-    ) -> list[Answer | NbProviderError]:
-        """A bridge job. Nothing is sent until every model is known to take the request."""
-        question, history = self._turn.question, self._turn.history
-        config, request = load_config(), await question.request_after(history)
-        for routing in self._routings:
-            if await recall(request, routing) is None:
+    async def check(self) -> None:
+        """Raises unless every model can take the request. Nothing is sent."""
+        config, request = load_config(), await self._turn.question.request_after(self._turn.history)
+        ids = []
+        for routing in self.routings:
+            if stored := await recall(request, routing):
+                ids.append(stored.model)
+            else:
                 route = resolve(config, routing.model)
                 settle(request, route)
                 await check_access(config, route)
+                ids.append(route.id)
+        self.labels = distinct(ids)
+
+    async def run(
+        self, emit: Callable[[tuple[int, Event | NbProviderError]], None]
+    ) -> list[Answer | NbProviderError]:
+        """A bridge job."""
+        question, history = self._turn.question, self._turn.history
 
         async def column(index: int, routing: Routing) -> Answer | NbProviderError:
             try:
@@ -57,18 +65,10 @@ class Comparison:
             emit((index, Done(answered.reply)))
             return answered
 
-        return await asyncio.gather(*(column(index, routing) for index, routing in enumerate(self._routings)))
+        return await asyncio.gather(*(column(index, routing) for index, routing in enumerate(self.routings)))
 
 
 def distinct(ids: list[str]) -> list[str]:
     """The ids, with repeats numbered."""
     repeats = [ids[:position].count(model) for position, model in enumerate(ids)]
     return [f"{model} ({n + 1})" if n else model for model, n in zip(ids, repeats, strict=True)]
-
-
-def _label(model: str | None) -> str:
-    try:
-        return resolve(load_config(), model).id
-    except ConfigError:
-        # A replay folder may answer for it. If not, `run` raises this again.
-        return model or "Active model"

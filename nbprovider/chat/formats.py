@@ -41,3 +41,14 @@ def code_blocks(text: str) -> list[str]:
     fences = [(t.info.strip().lower(), t.content.rstrip("\n")) for t in tokens if t.type == "fence"]
     python = [code for language, code in fences if language in _PYTHON]
     return python or [code for language, code in fences if language not in _NOT_CODE]
+
+
+def is_python(text: str) -> bool:
+    """Whether a reply with no fence is all code. A lone word parses too, but is prose."""
+    import ast
+
+    try:
+        ast.parse(text.strip())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return not text.strip().isidentifier()

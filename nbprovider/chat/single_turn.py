@@ -45,7 +45,8 @@ class Client:
         question = make_question(prompt, self._options | options)
 
         async def job(emit: Emit) -> "Preview":
-            return await preview(await question.request_after(()), question.options.get("model"))
+            routing = question.routing()
+            return await preview(await question.request_after(()), routing.model, fresh=routing.fresh)
 
         return await bridge.finish(job)
 

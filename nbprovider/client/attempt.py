@@ -100,6 +100,8 @@ class Attempt:
                     body = (await exchange.read()).decode(errors="replace")
             except Unreachable as error:
                 self._outcome = self._outcome if isinstance(error, TimedOut) else "rejected"
+                if self._outcome == "rejected":
+                    error.remedy = provider.profile.if_unreachable or error.remedy
                 raise
             if not (exchange.status == 401 and may_renew and await self._credential.renew(request)):
                 break

@@ -16,14 +16,14 @@ _PROCESS = os.urandom(16)
 def http_request(request: Request, route: Route) -> HttpRequest:
     """Not yet authorised. The request's history must be adapted."""
     stream = route.provider.stream or route.quirks.stream_only
-    url, body, headers = wire_named(route.wire).encode(request, route, stream)
+    url, body, headers, params = wire_named(route.wire).encode(request, route, stream)
     headers["content-type"] = "application/json"
     if route.quirks.stream_only:
         headers["accept"] = "text/event-stream"
     own = provider_headers(route, request.chat)
     if "anthropic-beta" in headers.keys() & own.keys():
         own["anthropic-beta"] += "," + headers["anthropic-beta"]
-    return HttpRequest("POST", url, headers | own, to_bytes(merged(body, request.params)))
+    return HttpRequest("POST", url, headers | own, to_bytes(merged(body, params or request.params)))
 
 
 def provider_headers(route: Route, chat: str | None = None) -> dict[str, str]:

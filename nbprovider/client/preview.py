@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nbprovider.accounting.budget import budget
 from nbprovider.accounting.prices import Estimate, estimate
 from nbprovider.client import leniency
 from nbprovider.client.access import addressed
 from nbprovider.client.outgoing import http_request
+from nbprovider.client.routing import Routing
+from nbprovider.client.stored import recall
+from nbprovider.errors import BudgetExceeded
 from nbprovider.messages import Json
 from nbprovider.redaction import MASK, mask
 from nbprovider.request import Request
@@ -37,14 +41,24 @@ class Preview:
     # Where the body has a cache marker or key, as paths.
     markers: tuple[str, ...]
     estimate: Estimate
+    # Why it would not be sent after all: its answer is stored, or the budget refuses it.
+    notes: tuple[str, ...] = ()
 
 
-async def preview(request: Request, model: str | None) -> Preview:
+async def preview(request: Request, model: str | None, *, fresh: bool = False) -> Preview:
     """Sends nothing, downloads nothing and needs no credentials."""
     config = load_config()
     route = leniency.as_learned(await addressed(config, resolve(config, model)))
+    notes = []
+    if await recall(request, Routing(model, fresh=fresh)):
+        notes.append("Its answer is in the replay folder, so it would not be sent, and would cost nothing.")
     request = settle(request, route)
     request = replace(request, messages=adapt_history(request, route)[0])
+    try:
+        budget.release(reservation := await budget.reserve(request, route))
+        request.max_tokens = reservation.max_tokens
+    except BudgetExceeded as refusal:
+        notes += [] if notes else [f"The budget would refuse it. {refusal.cause} {refusal.remedy}"]
     masked = route.provider._replace(headers=dict.fromkeys(route.provider.headers, MASK))
     outgoing = http_request(request, route._replace(provider=masked))
     body = json.loads(mask(outgoing.body.decode()))
@@ -57,6 +71,7 @@ async def preview(request: Request, model: str | None) -> Preview:
         request.cache or "",
         tuple(_markers(body)),
         estimate(request, route),
+        tuple(notes),
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+from nbprovider.client.spending import cost_text
 from nbprovider.errors import ProviderError
 from nbprovider.reply import Reply
 
@@ -29,7 +30,7 @@ class Routing:
     # Whether the fallback chain may be walked. None: only for the Active model.
     fallback: bool | None = None
     fresh: bool = False
-    # Searched before the replay folder. `salt` keeps apart answers to identical requests.
+    # Searched after the replay folder. `salt` keeps apart answers to identical requests.
     store: "AnswerStore | None" = None
     salt: str = ""
     pacer: Pacer | None = None
@@ -46,4 +47,6 @@ class Routing:
             reply.cost = sum(costs) if len(costs) == len(billed) else None
             reply.seconds = sum(call.seconds for call in billed)
             reply.replayed = False
+            if reply.cost is None and len(billed) > 1 and any(costs):
+                reply.notes += (f"{len(billed)} calls: {cost_text(billed)}",)
         return reply

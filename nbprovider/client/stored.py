@@ -71,7 +71,7 @@ async def recall_or(
 
 
 async def recall(request: Request, routing: Routing) -> Reply | None:
-    """The stored answer, or None. Every store then has it, so that each is complete alone."""
+    """The stored answer, or None. A store that lacks an answer gains it, and none is overwritten."""
     if routing.fresh or not (stores := _stores(routing)):
         return None
     config, key = load_config(), request_key(request, routing)
@@ -92,7 +92,7 @@ async def recall(request: Request, routing: Routing) -> Reply | None:
             raise store.unreadable(key) from None
         if record and reply:
             for other in stores:
-                if other is not store and record not in other.load(key):
+                if other is not store and all(r["resolved"] != record["resolved"] for r in other.load(key)):
                     other.save(key, record)
             return reply
     return None
@@ -139,7 +139,9 @@ def request_key(request: Request, routing: Routing) -> str:
 
 
 def _stores(routing: Routing) -> list[AnswerStore]:
-    return [store for store in (routing.store, Replay.folder) if store is not None]
+    """The folder wins, being what was shared. Offline it stands alone, to prove that it is complete."""
+    stores = (Replay.folder, None if Replay.offline else routing.store)
+    return [store for store in stores if store is not None]
 
 
 def _resolution(route: Route) -> Json:

@@ -54,7 +54,7 @@ async def take_turn(request: Request, routing: Routing, emit: Emit) -> Reply:
 async def _walk(
     config: Config, first: Route, error: ProviderError, request: Request, routing: Routing, emit: Emit
 ) -> Reply:
-    note = f"fallback, because {first.id} failed: {error.status or type(error).__name__}"
+    note = f"fallback, because {first.id} failed: {_briefly(error)}"
     if len(config.chain) > MAX_CHAIN:
         emit(Notice(f"Only the first {MAX_CHAIN} models of the fallback chain are used."))
     tried = {first.id}
@@ -125,8 +125,14 @@ async def _ask(config: Config, route: Route, request: Request, routing: Routing,
         if step != "retry":
             raise _GaveUp(error) if step == "fall_back" else error
         seconds = wait_before(retries[empty], error)
-        emit(Waiting(route.id, error.cause, seconds))
+        asked = f"; it asks for {error.retry_after:,.0f} s" if (error.retry_after or 0) > seconds else ""
+        emit(Waiting(route.id, _briefly(error) + asked, seconds))
         await (routing.pacer.pause(error, seconds) if routing.pacer else asyncio.sleep(seconds))
+
+
+def _briefly(error: ProviderError) -> str:
+    message = " ".join(error.message.split())
+    return f"{error.status or ''} {message[:80]}{'…' * (len(message) > 80)}".strip()
 
 
 def _mended(request: Request, route: Route, error: ProviderError, emit: Emit) -> Request | None:

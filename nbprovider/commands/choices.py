@@ -69,7 +69,8 @@ def fallback(entries: Sequence[str] | None = None) -> list[Block]:
     """Replace the chain; no entries, or `off`, empty it. With None, only show it."""
     config = load_config()
     if entries is not None:
-        chain = [] if list(entries) == [OFF] else [chain_route(config, entry).id for entry in entries]
+        entries = " ".join(entries).replace(",", " ").split()
+        chain = [] if entries == [OFF] else [chain_route(config, entry).id for entry in entries]
         if len(chain) > MAX_CHAIN:
             raise InputError(f"A fallback chain holds {MAX_CHAIN} models at most.", "Leave some out.")
         if twice := next((entry for entry in chain if chain.count(entry) > 1), None):
@@ -77,8 +78,21 @@ def fallback(entries: Sequence[str] | None = None) -> list[Block]:
         with editing(config.path) as draft:
             assign(draft.table("fallback"), "chain", chain)
     if saved := load_config().chain:
-        return ["If the Active model fails: " + ", then ".join(f"`{entry}`" for entry in saved)]
+        return [
+            "If the Active model fails: " + ", then ".join(f"`{entry}`" for entry in saved),
+            *filter(None, map(_unusable, saved)),
+        ]
     return ["There is no fallback chain: a prompt goes to one model only."]
+
+
+def _unusable(entry: str) -> str | None:
+    """Said now, rather than during the outage that the chain is for."""
+    config = load_config()
+    try:
+        credential_for(config, chain_route(config, entry).provider)
+    except ConfigError as problem:
+        return f"The chain would stop at `{entry}`: {problem.cause} {problem.remedy}"
+    return None
 
 
 def no_fast_mode(route: Route) -> str | None:

@@ -1,7 +1,7 @@
 """`%%llm`: parse the line, ask, show, and bind."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbprovider.accounting.ledger import current_cell
@@ -9,9 +9,11 @@ from nbprovider.auth.keys import remember_known_keys
 from nbprovider.chat.answering import Answer
 from nbprovider.chat.chat import PendingTurn
 from nbprovider.chat.conversation import Conversation
-from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of
+from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python
 from nbprovider.chat.question import make_question
-from nbprovider.errors import NbProviderError
+from nbprovider.client.routing import Routing
+from nbprovider.client.spending import spending_text
+from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Event, Notice
 from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
 from nbprovider.notebook.namespace import options_for
@@ -21,6 +23,7 @@ from nbprovider.reply import Reply
 from nbprovider.runtime import bridge
 from nbprovider.runtime.stopping import uninterrupted
 from nbprovider.settings.loading import load_config
+from nbprovider.settings.routes import follows_active
 
 if TYPE_CHECKING:
     from nbprovider.chat.references.described import Described
@@ -32,11 +35,11 @@ _FIX = (
 
 
 class Abortable(Protocol):
-    def abort(self, why: Any, /) -> None: ...
+    def abort(self, ending: Any, spent: str, /) -> None: ...
 
 
 def run_cell(session: Session, line: str, body: str) -> None:
-    typed = parse_cell_options(line)
+    typed = _parse(line)
     current_cell.set(session.cell_label)
     if typed.each is not None:
         from nbprovider.notebook.each import run_each
@@ -50,22 +53,39 @@ def run_fix(session: Session, line: str) -> None:
     """`%llm fix`. It stays out of the conversations unless one is named."""
     from nbprovider.notebook.failure import last_failure
 
-    typed = parse_cell_options(line)
+    typed = _parse(line)
     typed.once = typed.chat is None
     remember_known_keys(load_config())
-    if reply := _ask(session, typed, _FIX, [*_context(session, typed), last_failure(session.cells)]):
-        # Models often quote the broken code before the mended one.
-        _offer_code(session, reply, code_blocks(reply.text)[-1:])
+    failure = last_failure(session.cells)
+    if reply := _ask(session, typed, _FIX, [*_context(session, typed), failure]):
+        # Beside the mended cell, models quote the broken code and suggest short checks.
+        blocks = code_blocks(reply.text)
+        blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
+        _offer_code(session, reply, blocks[-1:])
+
+
+def _parse(line: str) -> CellOptions:
+    typed = parse_cell_options(line)
+    if typed.model_follows and follows_active(load_config(), typed.model):
+        raise InputError(
+            f"`{str(typed.model)[:40]}` would be the model, as {typed.model_follows} takes one word.",
+            'Quote a value with spaces, as in -s "Be brief", or repeat the option. A model goes first.',
+        )
+    return typed
 
 
 @contextlib.contextmanager
-def aborting(view: Abortable) -> Iterator[None]:
-    """Leave what was shown on screen, and say how it ended."""
+def aborting(view: Abortable, routings: Sequence[Routing]) -> Iterator[None]:
+    """Leave what was shown on screen, and say how it ended and what it cost."""
     try:
         yield
     except BaseException as error:
-        view.abort("stopped" if isinstance(error, KeyboardInterrupt) else "failed")
+        view.abort("stopped" if isinstance(error, KeyboardInterrupt) else "failed", _spent(routings))
         raise
+
+
+def _spent(routings: Iterable[Routing]) -> str:
+    return spending_text([call for routing in routings for call in routing.calls])
 
 
 def _ask(session: Session, typed: CellOptions, body: str, context: "list[Described]") -> Reply | None:
@@ -85,7 +105,7 @@ def _ask(session: Session, typed: CellOptions, body: str, context: "list[Describ
         return _compare(session, typed, turn)
 
     view = answer_view(session.shell, format=_display_format(typed))
-    with aborting(view):
+    with aborting(view, [turn.routing]):
         answered = bridge.follow(turn.run, view.show)
     # The variable, the history and the screen change together.
     with uninterrupted():
@@ -100,6 +120,7 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
     from nbprovider.notebook.rendering.columns import columns_view
 
     comparison = Comparison(turn, [typed.model, *typed.vs])
+    bridge.run(comparison.check)
     view = columns_view(session.shell, comparison.labels, format=_display_format(typed))
 
     def show(batch: list[tuple[int, Event | NbProviderError]]) -> None:
@@ -108,7 +129,7 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
             if isinstance(item, NbProviderError):
                 view.fail(index, item)
 
-    with aborting(view):
+    with aborting(view, comparison.routings):
         if turn.question.notes:
             show([(0, Notice(note)) for note in turn.question.notes])
         first, *_ = results = bridge.follow(comparison.run, show)
@@ -120,10 +141,16 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
             names = distinct([reply.model for reply in replies])
             values = [_value(typed, reply) for reply in replies]
             session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
+        lost = _spent(
+            r for r, end in zip(comparison.routings, results, strict=True) if not isinstance(end, Answer)
+        )
+        notes = [f"failed: {lost}"] if lost else []
         if isinstance(first, NbProviderError):
-            view.finish(notes=[] if typed.once else ["the first model failed, so the chat is unchanged"])
+            view.finish(
+                notes=notes + ([] if typed.once else ["the first model failed, so the chat is unchanged"])
+            )
             return None
-        view.finish(notes=_record(typed, turn, first))
+        view.finish(notes=notes + _record(typed, turn, first))
     return first.reply
 
 
@@ -138,7 +165,7 @@ def _record(typed: CellOptions, turn: PendingTurn, answered: Answer) -> list[str
     """Enter the turn in its chat, and say what the footer should tell of that."""
     notes = [f"chat {typed.chat}"] if typed.chat else []
     if earlier := len(turn.earlier):
-        notes.append(f"{earlier} earlier turn{'s' * (earlier > 1)} sent")
+        notes.append(f"{earlier} earlier turn{'s' * (earlier > 1)}" + " sent" * (not answered.reply.replayed))
     if left := turn.record(answered):
         notes.append(f"{left} later turn{'s' * (left > 1)} left the history until run again")
     return notes
@@ -153,15 +180,8 @@ def _value(typed: CellOptions, reply: Reply) -> Any:
 
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
-    """Put the code in a new cell, unexecuted. A reply with no fence counts only if all of it is Python."""
+    """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
     from nbprovider.commands.report import printable
 
-    code = printable("\n\n".join(blocks) or reply.text.strip())
-    if not blocks:
-        import ast
-
-        try:
-            ast.parse(code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return
-    session.shell.set_next_input(code, replace=False)
+    if reply.stop == "end" and (blocks or is_python(reply.text)):
+        session.shell.set_next_input(printable("\n\n".join(blocks) or reply.text.strip()), replace=False)

@@ -44,6 +44,8 @@ class CellOptions:
     fallback: bool = False
     fresh: bool = False
     dry_run: bool = False
+    # The option whose unquoted value stands just before the model, which may be the rest of that value.
+    model_follows: str | None = field(default=None, compare=False)
 
 
 class Option(NamedTuple):
@@ -73,7 +75,7 @@ def _number(text: str) -> float:
 
 def _variable(text: str) -> str:
     if not text.isidentifier() or keyword.iskeyword(text):
-        raise ValueError("a variable's name")
+        raise ValueError("a variable's name; assign it to a column or key in the next cell")
     return text
 
 
@@ -126,6 +128,7 @@ OPTIONS = (
     Option("--dry-run", "", "Show the request and its estimated cost, and send nothing."),
 )
 BY_FLAG = {flag: option for option in OPTIONS for flag in (option.flag, option.short) if flag}
+_OPEN_ENDED = ("--system", "--tool", "--attach", "--chat", "--vs")
 _CONFLICTS = (
     ("--once", "--chat"),
     ("--fast", "--no-fast"),
@@ -142,6 +145,7 @@ def parse_cell_options(line: str) -> CellOptions:
     options = CellOptions()
     given: set[str] = set()
     words = iter(raw_words(line))
+    open_ended = None
     for word in words:
         if word[0] not in "-–—−":
             if options.model is not None:
@@ -149,22 +153,28 @@ def parse_cell_options(line: str) -> CellOptions:
                     "The `%%llm` line takes one model, and options.",
                     'The prompt goes on the lines below. A value with spaces needs quotes: -s "Be brief".',
                 )
-            options.model = unquoted(word)
+            if open_ended == "--vs":
+                raise InputError("--vs takes one model.", "Repeat --vs for each. The first model goes first.")
+            options.model, options.model_follows = unquoted(word), open_ended
             continue
         flag, equals, attached = word.partition("=")
         option = _option(flag)
         name = option.flag.removeprefix("--").removeprefix("no-").replace("-", "_")
+        value = (attached if equals else next(words, None)) if option.value else None
         if not option.value:
             if equals:
                 raise InputError(f"{option.flag} takes no value.")
             setattr(options, name, not option.flag.startswith("--no-"))
         elif isinstance(values := getattr(options, name), list):
-            values.append(_value(option, attached if equals else next(words, None)))
+            values.append(_value(option, value))
         elif option.flag in given:
             raise InputError(f"{option.flag} is given twice.", "Keep one.")
         else:
-            setattr(options, name, _value(option, attached if equals else next(words, None)))
+            setattr(options, name, _value(option, value))
         given.add(option.flag)
+        open_ended = (
+            option.flag if option.flag in _OPEN_ENDED and value and value == unquoted(value) else None
+        )
 
     for first, second in _CONFLICTS:
         if first in given and second in given:
@@ -178,6 +188,8 @@ def parse_cell_options(line: str) -> CellOptions:
 def _option(flag: str) -> Option:
     if option := BY_FLAG.get(flag):
         return option
+    if flag in ("-m", "--model"):
+        raise InputError(f"There is no `{flag}`.", "The model is the first word, as in `%%llm anthropic`.")
     match = nearest("--" + flag.lstrip("-–—−"), BY_FLAG)
     remedy = f"Did you mean `{match}`?" if match else "`%llm help` lists the options."
     raise InputError(f"Unknown option `{flag[:40]}`.", remedy)

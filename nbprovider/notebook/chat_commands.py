@@ -61,7 +61,7 @@ def replay(session: Session, *words: str) -> None:
 
     folders = [word for word in words if word != "--offline"]
     if words:
-        if len(folders) != 1 or folders[0].startswith("--"):
+        if len(folders) != 1 or folders[0].startswith("--") or folders == ["on"]:
             raise usage_error("replay")
         replay(None if folders == ["off"] else folders[0], offline="--offline" in words)
     if not isinstance(Replay.folder, ReplayFolder):

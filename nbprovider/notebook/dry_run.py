@@ -21,7 +21,7 @@ def show_dry_run(
 ) -> None:
     async def previews() -> list[Preview]:
         request = await question.request_after(history)
-        return [await preview(request, model) for model in models]
+        return [await preview(request, model, fresh=question.routing().fresh) for model in models]
 
     blocks = [block for found in bridge.run(previews) for block in _blocks(found)]
     show_report(session.shell, "Dry run: nothing was sent.", *question.notes, *blocks)
@@ -46,4 +46,4 @@ def _blocks(found: Preview) -> list[Block]:
     ]
     body = json.dumps(found.body, indent=2, ensure_ascii=False)
     shortened = _BASE64.sub(lambda data: f"{data[0][:24]}… ({len(data[0]):,} characters of base64)", body)
-    return [Table(("", ""), rows), Code(shortened, "json")]
+    return [*found.notes, Table(("", ""), rows), Code(shortened, "json")]

@@ -145,7 +145,8 @@ class Exchange:
         scheme, host, port = self._address
         where = f"{scheme}://{host}" + ("" if port == _PORTS[scheme] else f":{port}")
         if isinstance(fault, _DROPPED):
-            return BrokenStream(self._peer, None, "the connection was lost", "Run it again.")
+            remedy = "Run it again. If it stays so, check the server and any proxy."
+            return BrokenStream(self._peer, None, f"the connection to {where} was lost", remedy)
         if isinstance(fault, httpcore.ReadTimeout):
             remedy = "Run it again, or raise `timeout` in the provider's block of config.toml."
             return TimedOut(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)

@@ -44,6 +44,9 @@ class Profile(NamedTuple):
     detectable: bool = False
     unconfigured: str = ""
     cannot_activate: str = ""
+    # Remedies for a server that the user runs.
+    if_unreachable: str = ""
+    if_model_missing: str = ""
     quirks: Mapping[str, Any] = {}
 
 
@@ -235,6 +238,8 @@ _ROWS = (
         auth="optional_key",
         base_url_env="OLLAMA_HOST",
         discovery="tags",
+        if_unreachable="Start it with `ollama serve`, or check OLLAMA_HOST and `base_url`.",
+        if_model_missing="Download it with `ollama pull MODEL`, or pick one from `%llm models ollama`.",
         paths={"chat_completions": ("", "/v1"), "responses": ("", "/v1")},
         prices="free",
         quirks=_NO_CACHE_KEY | {"documents": False},

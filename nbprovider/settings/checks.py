@@ -119,7 +119,10 @@ PROVIDER_KEYS: Mapping[str, Check] = {
     "name": matching(NAME, "letters, digits, `_`, `-` and `.`, with no slash or space"),
     "type": one_of(PROFILES, optional=False),
     "base_url": text,
-    "api_key": text,
+    "api_key": matching(
+        r"(?s)(?!\$\{?[A-Za-z_]\w*\}?$|%\w+%$|env:|\{env:|os\.environ).*",
+        'a key or `secret:NAME`; for a variable, write api_key_env = "NAME"',
+    ),
     "api_key_env": matching(r"|[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,30}", "a variable's name, not the key itself"),
     "model": text,
     "transport": one_of(TRANSPORTS),

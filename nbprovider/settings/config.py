@@ -113,6 +113,8 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         remedy = 'That line has curly quotes. Retype them as straight ones: ".'
     elif "\xa0" in line:
         remedy = "That line has a no-break space. Retype its spaces."
+    elif re.search(r"=\s*(True|False)\b", line):
+        remedy = "Write true and false in lower case."
     elif "\\" in line:
         remedy = "Put text that has backslashes in single quotes."
     raise ConfigError(f"{path} is not valid TOML: {problem}.", remedy)

@@ -1,8 +1,10 @@
 """A provider as the user has it: a catalog row, plus whatever a block of config.toml says."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -97,7 +99,20 @@ class Provider(NamedTuple):
     @property
     def region(self) -> str:
         names = ("AWS_REGION", "AWS_DEFAULT_REGION")
-        return self.aws_region or next(filter(None, map(os.environ.get, names)), DEFAULT_AWS_REGION)
+        named = self.aws_region or next(filter(None, map(os.environ.get, names)), "")
+        return named or _profile_region(self.aws_profile) or DEFAULT_AWS_REGION
+
+
+def _profile_region(profile: str) -> str:
+    """Where AWS's own tools would send the request. A broken file is reported when credentials are read."""
+    import configparser
+
+    profile = profile or os.environ.get("AWS_PROFILE") or "default"
+    settings = configparser.RawConfigParser(strict=False)
+    with contextlib.suppress(configparser.Error, UnicodeError, RuntimeError):
+        settings.read(Path(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser(), "utf-8")
+    region = settings.get(f"profile {profile}", "region", fallback="")
+    return region or settings.get(profile, "region", fallback="")
 
 
 def clean_base_url(text: str) -> str:

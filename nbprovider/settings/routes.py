@@ -1,6 +1,7 @@
 """From a model id to the provider, wire and quirks that it means."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,6 +69,8 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
         return provider, model
 
     names = [*config.blocks, *PROFILES]
+    if slash and not prefix:
+        raise ConfigError("A model id cannot start with a slash.", "For a file, write `embedded/PATH`.")
     if slash:
         match = nearest(prefix, names)
         guess = f"Did you mean `{match}/{model}`?" if match else "`%llm status` lists the providers."
@@ -75,12 +78,21 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
             f"Unknown provider `{prefix}`.", f"{guess} On OpenRouter it is `openrouter/{model_id}`."
         )
     if match := mistyped(model_id, (*names, *config.aliases)):
+        makers = (p.id for p in PROFILES.values() if p.default_model.startswith(f"{model_id.lower()}-"))
         raise ConfigError(
             f"`{model_id}` is not a provider or an alias.",
-            f"Did you mean `{match}`? For a model of that name, write its provider too, "
+            f"Did you mean `{next(makers, match)}`? For a model of that name, write its provider too, "
             f"as in `openrouter/{model_id}`.",
         )
-    return provider_named(config, active_id(config).partition("/")[0]), model_id
+    active = provider_named(config, active_id(config).partition("/")[0])
+    # Other tools write `provider:model`. On a server whose ids have tags, `mistral:7b` is a model.
+    head, *rest = re.split(r"[:\\]", model_id, maxsplit=1)
+    if rest and active.profile.discovery != "tags" and (match := mistyped(head.removesuffix("-chat"), names)):
+        raise ConfigError(
+            f"`{model_id}` needs a slash after its provider.",
+            f"Did you mean `{match}/{rest[0]}`? For a model of that name, write `{active.name}/{model_id}`.",
+        )
+    return active, model_id
 
 
 def follows_active(config: Config, model_id: str | None) -> bool:

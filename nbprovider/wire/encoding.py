@@ -15,6 +15,8 @@ class Encoded(NamedTuple):
     url: str
     body: Json
     headers: dict[str, str]
+    # The user's `params`, if the wire wants them elsewhere than at the root.
+    params: Json | None = None
 
 
 def dump(value: Any) -> str:

@@ -114,7 +114,10 @@ def _remedy(kind: type, provider: Provider, status: int, evidence: str, body: st
     if status == 404 or re.search(
         "model_not_found|model identifier|invalid model|on-demand throughput", evidence
     ):
-        return f"Check the model's id (`%llm models {name}` lists them, `%llm use` picks one) and `base_url`."
+        return (
+            provider.profile.if_model_missing
+            or f"Check the model's id (`%llm models {name}` lists them, `%llm use` picks one) and `base_url`."
+        )
     return "Change what the message names, or use another model."
 
 

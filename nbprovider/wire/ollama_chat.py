@@ -1,12 +1,14 @@
 """Ollama's native chat API, the only one of its APIs that can refuse a long prompt rather than cut it."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from nbprovider.errors import InputError
 from nbprovider.messages import Json, Message, Reasoning, Text, ToolResult
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
 from nbprovider.settings.routes import Route
+from nbprovider.settings.spelling import suggest
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.chat_completions import function_tools
 from nbprovider.wire.decoding import count
@@ -14,6 +16,32 @@ from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.sse import Lines
 from nbprovider.wire.tokens import estimate_input
 
+_FIELDS = (
+    "options",
+    "format",
+    "think",
+    "keep_alive",
+    "tools",
+    "logprobs",
+    "top_logprobs",
+    "truncate",
+    "shift",
+)
+_OPTIONS = (
+    *(
+        "temperature",
+        "top_k",
+        "top_p",
+        "min_p",
+        "typical_p",
+        "seed",
+        "stop",
+        "repeat_last_n",
+        "repeat_penalty",
+    ),
+    *("presence_penalty", "frequency_penalty", "num_predict", "num_ctx", "num_keep", "num_batch", "num_gpu"),
+    *("main_gpu", "num_thread", "use_mmap"),
+)
 _LEAST_WINDOW = 8192
 _ROOM_FOR_ANSWER = 4096
 _ESTIMATE_MARGIN = 1.5
@@ -36,7 +64,16 @@ def encode(request: Request, route: Route, stream: bool) -> Encoded:
         body["format"] = request.schema.schema
     if request.effort:
         body["think"] = request.effort != "none" and request.effort
-    return Encoded(f"{server_root(route.base_url)}/api/chat", body, {})
+    return Encoded(f"{server_root(route.base_url)}/api/chat", body, {}, _placed(request.params))
+
+
+def _placed(params: Mapping[str, Any]) -> Json:
+    """Sampling settings count only under `options`, and a field that Ollama does not know is ignored."""
+    if unknown := next((key for key in params if key not in (*_FIELDS, *_OPTIONS)), None):
+        remedy = f'{suggest(unknown, (*_OPTIONS, *_FIELDS))} A newer option goes in options={{"name": 1}}.'
+        raise InputError(f"Ollama would ignore `{unknown}`.", remedy)
+    options = {key: value for key, value in params.items() if key in _OPTIONS}
+    return encoding.merged({"options": options}, {k: v for k, v in params.items() if k in _FIELDS})
 
 
 def server_root(base_url: str) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nbprovider import Chat, Client, InputError, Message, ask, errors
+from nbprovider import Chat, Client, InputError, Message, ask, errors, replay, set_budget
 from nbprovider.client.discovery import list_models
 from nbprovider.messages import Attachment
 from nbprovider.runtime import bridge
@@ -239,3 +239,37 @@ def test_a_prompt_far_past_a_stated_window_is_not_sent(connect):
     with pytest.raises(errors.ContextOverflow, match="nothing was sent"):
         ask("word " * 5000)
     assert server.requests == []
+
+
+def test_ollama_gets_sampling_params_where_it_reads_them(connect):
+    server = connect("ollama")
+    ask("hi", params={"seed": 1, "num_ctx": 2048, "keep_alive": "1m", "options": {"top_k": 2}})
+    assert server.requests[0].json["options"] == {"num_ctx": 2048, "seed": 1, "top_k": 2}
+    assert server.requests[0].json["keep_alive"] == "1m"
+    with pytest.raises(InputError, match=r"(?s)would ignore `topp`.*`top_p`"):
+        ask("hi", params={"topp": 1})
+    server.queue(Fail(404, "model 'llama3.1' not found"))
+    with pytest.raises(errors.RequestRejected, match="ollama pull"):
+        ask("hi")
+
+
+async def test_a_dry_run_follows_the_budget_and_replay(connect, tmp_path):
+    server, client = connect("anthropic"), Client()
+    set_budget(0.03)
+    replay(tmp_path)
+    preview = await client.dry_run("hi")
+    await client.complete("hi")
+    assert (preview.body, preview.notes) == (server.requests[0].json, ())
+    assert "replay folder" in (await client.dry_run("hi")).notes[0]
+    set_budget(0)
+    assert "would refuse" in (await client.dry_run("new")).notes[0]
+
+
+def test_a_known_cost_is_not_hidden_by_an_unknown_one(connect):
+    connect().default = Raw(b"data: garbage\n\n")
+    connect(name="priced", prices={"*": {"input": 1, "output": 0}}).default = Say(
+        "a", usage={"input": 10**6, "output": 1}
+    )
+    connect.configure(fallback={"chain": ["priced/small"]})
+    reply = ask("hi")
+    assert (reply.cost, reply.notes[-1]) == (None, "2 calls: $1.00 + 1 unknown")

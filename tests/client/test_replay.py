@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import nbprovider
 from nbprovider import Chat, Client, ConfigError, ReplayError, ask, errors, replay
 from nbprovider.accounting.budget import budget
 from nbprovider.commands.choices import use
@@ -159,3 +160,18 @@ def test_a_file_that_windows_saved_again_still_replays(connect, folder):
     (file,) = folder.iterdir()
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert ask("hi").replayed
+
+
+def test_the_private_store_never_overwrites_or_completes_a_folder(connect, folder, tmp_path):
+    connect().queue(Say("shared"), Say("private"))
+    assert nbprovider.map("@row", ["a"]) == ["shared"]
+    replay(None)
+    assert nbprovider.map("@row", ["a"], fresh=True) == ["private"]
+    replay(folder)
+    assert nbprovider.map("@row", ["a"]) == ["shared"]
+    assert "shared" in next(folder.iterdir()).read_text()
+    (empty := tmp_path / "empty").mkdir()
+    replay(empty, offline=True)
+    with pytest.raises(ReplayError):
+        nbprovider.map("@row", ["a"])
+    assert list(empty.iterdir()) == []

@@ -1,6 +1,7 @@
 import pytest
 
 import nbprovider
+from nbprovider.commands import choices
 
 
 def test_a_model_for_this_process_only(connect):
@@ -24,3 +25,9 @@ def test_a_budget_from_python(connect):
         nbprovider.ask("hi")
     with pytest.raises(nbprovider.InputError):
         nbprovider.set_budget("5")
+
+
+def test_a_fallback_that_cannot_work_is_named_when_it_is_set(connect):
+    connect()
+    report = choices.fallback(["groq,", "gateway/large"])
+    assert "would stop at `groq/" in report[1] and len(report) == 2

@@ -160,6 +160,7 @@ def test_cells_share_one_connection(kernel, server):
         ("%%llm nope\nhi", Fail(404, "No such model"), "%llm models gateway"),
         ("%%llm openai\nhi", None, "OPENAI_API_KEY"),
         ("%%llm olama/x\nhi", None, "Did you mean `ollama/x`"),
+        ("%%llm ollama:llama3.1\nhi", None, "Did you mean `ollama/llama3.1`"),
         ("%%llm --nope\nhi", None, "Unknown option"),
         ("%%llm", None, "prompt is empty"),
         ("%%llm --tool nope\nhi", None, "Unknown tool"),
@@ -308,4 +309,40 @@ def record_then_stop(*arguments, record=Conversation.record):
     return left
 with unittest.mock.patch.object(Conversation, "record", record_then_stop):
     get_ipython().run_cell_magic("llm", {line!r}, "hi")""")
-    assert "KeyboardInterrupt" in run.error and "re hi" in run.text and "tokens in" in run.text
+    assert "KeyboardInterrupt" in run.error and "re hi" in run.text and "1 token in" in run.text
+
+
+def test_a_failed_or_stopped_cell_says_what_it_cost(kernel, connect):
+    priced = connect(name="priced", prices={"*": {"input": 1, "output": 0}})
+    priced.default = Say("no JSON", usage={"input": 100_000, "output": 5})
+    assert (
+        "priced/small · 5 calls · 500,000 tokens in, 25 out · $0.50"
+        in kernel.run("%%llm priced -t int\nhi").text
+    )
+    priced.queue(Say("never ends here", stall_after=1))
+    kernel.start("%%llm priced\nhi")
+    kernel.wait_for("never")
+    kernel.interrupt()
+    assert "Stopped. priced/small · at most $" in kernel.finish().text
+
+
+@pytest.mark.parametrize("line", ["-s Be brief", "--tool files other", "--vs gateway/a gateway/b"])
+def test_the_rest_of_a_value_is_not_taken_for_a_model(kernel, server, line):
+    assert "takes one" in kernel.run(f"%%llm {line}\nhi").error
+    assert server.requests == []
+    assert kernel.run("%%llm -s Terse gateway/large\nhi").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("step", "offered"),
+    [
+        (Say("```python\nresult = 1 / 1\n```\nOr check:\n```python\nx\n```"), ["result = 1 / 1"]),
+        (Say("```python\nresult = 1 / 0 + 0\n```\nbecomes\n```python\nresult = 2\n```"), ["result = 2"]),
+        (Say("```python\nresult = (1,", stop="length"), []),
+        (Say("Sorry"), []),
+    ],
+)
+def test_fix_offers_only_a_whole_mended_cell(kernel, server, step, offered):
+    kernel.run("result = 1 / 0 + 0")
+    server.queue(step)
+    assert [item["text"] for item in kernel.run("%llm fix").payload] == offered

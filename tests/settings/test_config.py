@@ -99,6 +99,7 @@ def test_a_region_in_base_url_is_moved(load, written):
         (None, "gateway/org/small"),
         ("large", "gateway/large"),
         ("llama3", "gateway/llama3"),
+        ("llama3.1:8b", "gateway/llama3.1:8b"),
         ("openrouter/deepseek/deepseek-chat", "openrouter/deepseek/deepseek-chat"),
         ("ollama/qwen3:8b", "ollama/qwen3:8b"),
         ("xai", "grok/grok-4.7"),
@@ -118,6 +119,9 @@ def test_model_ids(load, model_id, route):
         ("olama/llama3.1", "`ollama/llama3.1`.*`openrouter/olama/llama3.1`"),
         ("moonshotai/kimi-k2.6", "`openrouter/moonshotai/kimi-k2.6`"),
         ("olama", "`ollama`"),
+        ("openai-chat:gpt-6-luna", "`openai/gpt-6-luna`"),
+        ("ollama\\llama3.1", "`ollama/llama3.1`"),
+        ("grok", "`xai`"),
         ("OpenAI", "`openai`"),
         ("xia", "`xai`"),
         ("embeded", "`embedded`"),
@@ -211,3 +215,22 @@ def test_processes_that_save_at_once_lose_nothing(load):
 def test_a_key_of_very_many_parts_is_refused_unread(load, part):
     with pytest.raises(ConfigError, match="dotted parts"):
         load(part * 100 + "a = 1")
+
+
+def test_a_tag_is_no_provider_on_ollama(load):
+    assert resolve(load('default_provider = "ollama"'), "mistral:7b").id == "ollama/mistral:7b"
+
+
+@pytest.mark.parametrize("written", ["${MY_KEY}", "$MY_KEY", "%MY_KEY%", "os.environ/MY_KEY"])
+def test_a_variable_written_as_a_key_is_not_sealed(load, written):
+    with pytest.raises(ConfigError, match="api_key_env"):
+        load(f'{BLOCK}api_key = "{written}"\n')
+    assert secrets.names() == []
+
+
+def test_an_aws_profile_brings_its_region(load, home, monkeypatch):
+    (home / "aws-config").write_text("[default]\nregion = ap-south-1\n[profile work]\nregion = eu-west-1\n")
+    config = load('[[provider]]\nname = "work"\ntype = "bedrock"\naws_profile = "work"\n')
+    assert [config.provider(name).region for name in ("work", "bedrock")] == ["eu-west-1", "ap-south-1"]
+    monkeypatch.setenv("AWS_REGION", "us-west-2")
+    assert config.provider("work").region == "us-west-2"

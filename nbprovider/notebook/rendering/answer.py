@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from nbprovider.events import Event, ToolFinished, ToolRunning
-from nbprovider.notebook.rendering.footer import ENDINGS, Ending, footer_html, footer_text
+from nbprovider.notebook.rendering.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.rendering.formats import Format, format_named
-from nbprovider.notebook.rendering.markup import quiet
+from nbprovider.notebook.rendering.markup import prose, quiet
 from nbprovider.notebook.rendering.outputs import Output, Pace, messages_sent, shows_html
 from nbprovider.notebook.rendering.pieces import Passage, Piece
 from nbprovider.notebook.rendering.terminal import TerminalAnswer
@@ -38,7 +38,7 @@ class AnswerView(Protocol):
 
     def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None: ...
 
-    def abort(self, ending: Ending) -> None:
+    def abort(self, ending: Ending, spent: str = "") -> None:
         """Keeps what has arrived. Safe after an interrupt at any point."""
 
 
@@ -78,11 +78,12 @@ class NotebookAnswer:
         self._end(reply)
         self._footer.write(footer_html(reply, notes), footer_text(reply, notes))
 
-    def abort(self, ending: Ending) -> None:
+    def abort(self, ending: Ending, spent: str = "") -> None:
         self._end(None)
         # With nothing to explain, a failure's own message is enough.
-        if not self._footer.exists and (ending == "stopped" or self._transcript.size):
-            self._footer.write(quiet(ENDINGS[ending]), ENDINGS[ending])
+        if not self._footer.exists and (ending == "stopped" or spent or self._transcript.size):
+            text = ending_text(ending, spent)
+            self._footer.write(quiet(prose(text)), text)
 
     def _end(self, reply: Reply | None) -> None:
         self._transcript.end(reply)

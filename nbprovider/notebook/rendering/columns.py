@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from nbprovider.errors import NbProviderError
 from nbprovider.events import Done, Event
-from nbprovider.notebook.rendering.footer import ENDINGS, Ending, footer_html, footer_text
+from nbprovider.notebook.rendering.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.rendering.formats import Format, format_named
 from nbprovider.notebook.rendering.markup import RULE, prose, quiet, sentence
 from nbprovider.notebook.rendering.outputs import Output, Pace, shows_html
@@ -34,7 +34,7 @@ class ColumnsView(Protocol):
 
     def finish(self, notes: Sequence[str] = ()) -> None: ...
 
-    def abort(self, ending: Ending) -> None: ...
+    def abort(self, ending: Ending, spent: str = "") -> None: ...
 
 
 def columns_view(shell: "InteractiveShell", models: Sequence[str], format: str = "markdown") -> ColumnsView:
@@ -94,12 +94,12 @@ class NotebookColumns:
     def finish(self, notes: Sequence[str] = ()) -> None:
         self._end("failed", " · ".join(notes))
 
-    def abort(self, ending: Ending) -> None:
-        self._end(ending, "")
+    def abort(self, ending: Ending, spent: str = "") -> None:
+        self._end(ending, spent)
 
     def _end(self, ending: Ending, note: str) -> None:
         for column in self._columns:
-            column.end(quiet(ENDINGS[ending]), ENDINGS[ending])
+            column.end(quiet(ending_text(ending)), ending_text(ending))
         text = "\n\n".join(filter(None, [*(column.text() for column in self._columns), note]))
         self._output.write(self._html() + (quiet(sentence(note)) if note else ""), text)
 

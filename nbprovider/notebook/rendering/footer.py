@@ -10,7 +10,7 @@ from nbprovider.reply import Reply, Usage
 
 Ending = Literal["stopped", "failed"]
 
-ENDINGS = {"stopped": "Stopped.", "failed": "Failed before the end."}
+_ENDINGS = {"stopped": "Stopped.", "failed": "Failed before the end."}
 _STOPS = {"length": "cut short", "refusal": "refused"}
 _SEPARATOR = " · "
 # An answer that arrives all at once has no speed to speak of.
@@ -26,6 +26,11 @@ def footer_html(reply: Reply, notes: Sequence[str] = ()) -> str:
     # In a narrow column, lines break between facts.
     facts = [f'<span style="display:inline-block">{prose(mask(fact))}</span>' for fact in _facts(reply)]
     return quiet(_SEPARATOR.join([*warning, *facts, *map(sentence, filter(None, [*reply.notes, *notes]))]))
+
+
+def ending_text(ending: Ending, spent: str = "") -> str:
+    """For an answer that never came to its end, which may have been paid for all the same."""
+    return mask(f"{_ENDINGS[ending]} {spent}".strip())
 
 
 def duration(seconds: float) -> str:
@@ -59,4 +64,5 @@ def _tokens(usage: Usage | None) -> str:
     if usage.cache_creation_input_tokens:
         cache.append(f"{usage.cache_creation_input_tokens:,} written to cache")
     detail = f" ({', '.join(cache)})" if cache else ""
-    return f"{usage.input_tokens:,} tokens in{detail}, {usage.output_tokens:,} out"
+    unit = "token" if usage.input_tokens == 1 else "tokens"
+    return f"{usage.input_tokens:,} {unit} in{detail}, {usage.output_tokens:,} out"

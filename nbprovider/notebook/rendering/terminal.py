@@ -16,7 +16,7 @@ from nbprovider.events import (
     ToolRunning,
     Waiting,
 )
-from nbprovider.notebook.rendering.footer import ENDINGS, Ending, duration, footer_text
+from nbprovider.notebook.rendering.footer import Ending, duration, ending_text, footer_text
 from nbprovider.notebook.rendering.markup import shorten
 from nbprovider.notebook.rendering.pieces import progress_text, signature
 from nbprovider.redaction import mask
@@ -62,9 +62,9 @@ class TerminalAnswer:
             self.show([TextDelta(reply.text)])
         self._aside(footer_text(reply, notes))
 
-    def abort(self, ending: Ending) -> None:
-        if ending == "stopped" or self._has_text:
-            self._aside(ENDINGS[ending])
+    def abort(self, ending: Ending, spent: str = "") -> None:
+        if ending == "stopped" or spent or self._has_text:
+            self._aside(ending_text(ending, spent))
 
     def _aside(self, text: str) -> None:
         write(("\n" if self._mid_line else "") + f"[{mask(text)}]\n")
@@ -91,15 +91,15 @@ class TerminalColumns:
         self.show([])
 
     def finish(self, notes: Sequence[str] = ()) -> None:
-        self.abort("failed")
-        if notes:
-            write(f"\n[{mask(' · '.join(notes))}]\n")
+        self.abort("failed", " · ".join(notes))
 
-    def abort(self, ending: Ending) -> None:
+    def abort(self, ending: Ending, spent: str = "") -> None:
         while self._turn < len(self._models):
             if not self._drain() and self._answer:
                 self._answer.abort(ending)
             self._turn, self._answer = self._turn + 1, None
+        if spent:
+            write(f"\n[{mask(spent)}]\n")
 
     def _drain(self) -> bool:
         """Print what the current model has sent, and tell whether it has ended."""

@@ -140,13 +140,11 @@ def _check_reasoning_details(server, seen, message):
 def _check_extra_content(server, seen, message):
     for position, call in enumerate(message.get("tool_calls") or []):
         signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
-        if position == 0 and _issued_reasoning(server, message):
-            require(
-                signature == seal(server.host, call["id"]), "Function call is missing a thought_signature."
-            )
         # Google documents this value for calls that another model made.
         accepted = (None, seal(server.host, call["id"]), "skip_thought_signature_validator")
         require(signature in accepted, "Corrupted thought signature.")
+        if position == 0 and _issued_reasoning(server, message):
+            require(signature == accepted[1], "Function call is missing a thought_signature.")
 
 
 REPLAY = {
