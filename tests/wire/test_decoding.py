@@ -232,7 +232,7 @@ def test_open_arguments_are_cut_off_whatever_the_finish_reason(finish):
 
 
 @settings(derandomize=True)
-@given(st.dictionaries(st.text(), JSON, min_size=1))
+@given(st.dictionaries(st.text("a\"'\\{}[] ", max_size=4), JSON, min_size=1, max_size=3))
 def test_every_proper_prefix_of_an_object_is_cut_off(value):
     text = json.dumps(value)
     assert not is_cut_off(text)
