@@ -13,9 +13,11 @@ from nbprovider.errors import BudgetExceeded, InputError
 from nbprovider.request import Request
 from nbprovider.settings.routes import Route
 
-# For a model whose own limit is unknown: sizes that current models accept.
-_USUAL_OUTPUT = 4096
+# Ample for ordinary answers, and accepted by current models.
+USUAL_OUTPUT = 4096
 _USUAL_REASONED_OUTPUT = 16_384
+# A model's whole limit is reserved only if this many such calls fit at once.
+_CALLS_AT_ONCE = 32
 # With less room than this, the input would be paid for and the answer cut short.
 _LEAST_OUTPUT = 256
 _LEAST_REASONED_OUTPUT = 2048
@@ -39,6 +41,7 @@ class _Quote(NamedTuple):
     fixed: float
     per_token: float
     least_tokens: int
+    usual_tokens: int
     wanted_tokens: int
 
 
@@ -58,7 +61,11 @@ class Budget:
         if usd is not None and (
             type(usd) is bool or not isinstance(usd, int | float) or not 0 <= usd < math.inf
         ):
-            raise InputError(f"A budget cannot be {usd}.", "Give US dollars, as in `%llm budget 5`.")
+            given = usd if isinstance(usd, int | float) else f"a {type(usd).__name__}"
+            raise InputError(
+                f"A budget is a number of US dollars, 0 or more, and cannot be {given}.",
+                "Write `set_budget(5)` or `%llm budget 5`.",
+            )
         self.limit = None if usd is None else float(usd)
         self._wake()
 
@@ -70,11 +77,12 @@ class Budget:
             least = quote.fixed + quote.least_tokens * quote.per_token
             if least > room:
                 raise BudgetExceeded(
-                    f"This call to {route.id} needs room for up to {dollars(least)}, and "
-                    f"{dollars(room) if room > 0 else 'nothing'} is left of the budget. It was not sent.",
+                    f"This call to {route.id} needs room for up to {dollars(least)}, "
+                    f"{shortfall(least, room)}. It was not sent.",
                     f"Raise it with `%llm budget USD`, shorten the prompt, or use a cheaper model. {_LIFT}",
                 )
-            tokens = quote.wanted_tokens
+            roomy = quote.wanted_tokens * quote.per_token * _CALLS_AT_ONCE <= room
+            tokens = quote.wanted_tokens if roomy else quote.usual_tokens
             if quote.per_token:
                 tokens = min(tokens, max(quote.least_tokens, int((room - quote.fixed) / quote.per_token)))
             cost = quote.fixed + tokens * quote.per_token
@@ -96,6 +104,13 @@ class Budget:
         for turn in waiting:
             if not turn.done():
                 turn.get_loop().call_soon_threadsafe(_finish, turn)
+
+
+def shortfall(cost: float, room: float) -> str:
+    """The difference is named, since two close amounts round to the same figure."""
+    if room <= 0:
+        return "and nothing is left of the budget"
+    return f"which is {dollars(cost - room)} more than the {dollars(room)} that is left of the budget"
 
 
 def _finish(turn: asyncio.Future[None]) -> None:
@@ -130,8 +145,8 @@ def _price_advice(route: Route, input_rate: str, output_rate: str) -> str:
     return f"add `{entry}` to the `{route.provider.name}` block of config.toml."
 
 
-def _output_range(request: Request, route: Route) -> tuple[int, int]:
-    """The lowest output limit worth sending, and the one to send if there is room."""
+def _output_range(request: Request, route: Route) -> tuple[int, int, int]:
+    """The lowest output limit worth sending, the one that leaves room for other calls, and the highest."""
     given = bounds.limits_in_params(request)
     unbounded = [name for name, limit in given.items() if type(limit) is not int or limit < 1]
     if unbounded := unbounded or sorted(_UNBOUNDED_PARAMS & request.params.keys()):
@@ -140,11 +155,13 @@ def _output_range(request: Request, route: Route) -> tuple[int, int]:
             f"Leave it out. {_LIFT}",
         )
     if given:
-        return max(given.values()), max(given.values())
+        limit = max(given.values())
+        return limit, limit, limit
     reasons = route.quirks.reasons_by_default if request.effort is None else request.effort != "none"
-    usual = _USUAL_REASONED_OUTPUT if reasons else _USUAL_OUTPUT
+    usual = _USUAL_REASONED_OUTPUT if reasons else USUAL_OUTPUT
     wanted = request.max_tokens or route.quirks.max_output or usual
-    return min(wanted, _LEAST_REASONED_OUTPUT if reasons else _LEAST_OUTPUT), wanted
+    least = _LEAST_REASONED_OUTPUT if reasons else _LEAST_OUTPUT
+    return min(wanted, least), request.max_tokens or min(wanted, usual), wanted
 
 
 budget = Budget()

@@ -92,6 +92,11 @@ class Ledger:
                 self._bounded_cost += self._awaiting_bound.pop().most_cost or 0.0
         return self._known_cost + self._bounded_cost
 
+    def has_bounds(self) -> bool:
+        """Whether `most_spent` is an upper bound, and not a sum of known costs."""
+        self.most_spent()
+        return self._bounded_cost > 0
+
     def clear(self) -> None:
         for held in (self.calls, self.prompts, self.response_ids, self._awaiting_bound):
             held.clear()

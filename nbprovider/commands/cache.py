@@ -2,6 +2,7 @@
 
 import statistics
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,7 @@ from nbprovider.commands.usage import (
     amount,
     counted,
     data_frame,
+    percent,
     token_counts,
     total_cost,
 )
@@ -33,6 +35,8 @@ _FIXES_SHOWN = 8
 # From the least to the most that is stored. A later one is recommended only if it saves enough.
 _POLICIES: tuple[CachePolicy, ...] = ("off", "system", "auto", "long")
 _WORTHWHILE = 0.98
+# Misses that come from the policy or the provider. Any other is avoided by changing the calls.
+_NOT_THE_CALLS = frozenset({"expired", "not marked", "below minimum", "not reported", "unknown"})
 
 
 class Bar(NamedTuple):
@@ -68,8 +72,13 @@ class CacheSummary(Analysis):
         self.saved = sum(known) if known else None
 
     def bars(self) -> list[Bar]:
+        cells = Counter(cell for cell, _ in {(sent.call.cell, sent.setup.model) for sent in self._calls})
+
+        def label(sent: Sent) -> str:
+            return _place(sent) + (f" {sent.setup.model}" if cells[sent.call.cell] > 1 else "")
+
         return [
-            Bar(sent.call.cell or f"call {sent.number}", usage, sent.call.first_token_seconds)
+            Bar(label(sent), usage, sent.call.first_token_seconds)
             for sent in self._calls
             if (usage := sent.call.usage)
         ]
@@ -80,7 +89,7 @@ class CacheSummary(Analysis):
             return [silent if self._silent else NO_CALLS]
         usage = self.usage
         rows = [
-            ("Hit rate", f"{self.hit_rate:.0%} of the input of {counted(len(self._reporting), 'call')}"),
+            ("Hit rate", f"{percent(self.hit_rate)} of the input of {counted(len(self._reporting), 'call')}"),
             (
                 "Input tokens",
                 f"{usage.cached_input_tokens:,} read, {usage.cache_creation_input_tokens:,} written, "
@@ -133,11 +142,12 @@ class CacheWhy(Analysis):
             return [
                 f"No cache faults in {counted(self._checked, 'call')}. The first use of a text is not one."
             ]
-        listed = self.misses[-_MISSES_LISTED:]
+        groups = _repeats(self.misses)
+        listed = groups[-_MISSES_LISTED:]
         title = f"{counted(len(self.misses), 'miss', 'es')} in {counted(self._checked, 'call')}"
-        title += f"; the latest {len(listed)}" if len(listed) < len(self.misses) else ""
+        title += f"; the latest {sum(map(len, listed)):,}" if len(listed) < len(groups) else ""
         columns = ("Where", "Cause", "What happened", "Tokens lost", "Cost", "Verdict")
-        blocks: list[Block] = [Table(columns, [_miss_row(miss) for miss in listed], title)]
+        blocks: list[Block] = [Table(columns, [_miss_row(group) for group in listed], title)]
 
         alike: dict[tuple[str, str], list[Miss]] = {}
         for miss in self.misses:
@@ -205,6 +215,7 @@ class CacheWhatIf(Analysis):
         ]
         priced.sort(key=lambda pair: pair[0].call.started)
         self._calls, self._rates = [sent for sent, _ in priced], [rates for _, rates in priced]
+        self._all_calls = calls
         self._left_out = len(calls) - len(priced)
         self.policies: dict[str, Repriced] = {}
         self.recommended: CachePolicy | None = None
@@ -219,10 +230,11 @@ class CacheWhatIf(Analysis):
         reason = "the provider decides what to cache, or the price or the token counts are unknown"
         if self.recommended is None:
             return [f"No call can be repriced: {reason}." if self._left_out else NO_CALLS]
+        beyond_policy = [miss for miss in find_misses(self._all_calls) if miss.cause not in _NOT_THE_CALLS]
         rows = [
             (
-                Chip(name, "good") if name == self.recommended else name,
-                f"{usage.cached_input_tokens / usage.input_tokens:.0%}",
+                Chip(name, "good") if name == self.recommended and not beyond_policy else name,
+                percent(usage.cached_input_tokens / usage.input_tokens),
                 f"{usage.cache_creation_input_tokens:,}",
                 dollars(cost),
             )
@@ -233,11 +245,17 @@ class CacheWhatIf(Analysis):
         )
         blocks: list[Block] = [Table(("Policy", "Read", "Tokens written", "Input cost"), rows, title)]
         actual, best = self.policies["actual"].cost, self.policies[self.recommended].cost
+        if beyond_policy:
+            blocks.append(
+                f"No policy mends {counted(len(beyond_policy), 'avoidable miss', 'es')} here. "
+                "See `%llm cache why` before you choose one."
+            )
         if best < _WORTHWHILE * actual:
             saving = f"{dollars(actual - best)} ({1 - best / actual:.0%} of the input bill)"
             blocks.append(f"`--cache {self.recommended}` would have saved {saving}.")
         else:
-            blocks.append("Keep what you have: no policy would have cost noticeably less.")
+            verdict = "As the calls stand," if beyond_policy else "Keep what you have:"
+            blocks.append(f"{verdict} no policy would have cost noticeably less.")
         if any(
             sent.rules.long_lifetime != sent.rules.lifetime
             and rates.long_cache_write == rates.cache_write > 0
@@ -301,14 +319,29 @@ def _repriced(usages: Sequence[Usage], rates: Sequence[Rates]) -> Repriced:
     return Repriced(_total_input(usages), sum(map(Rates.input_cost, rates, usages)))
 
 
-def _miss_row(miss: Miss) -> tuple[str | Chip, ...]:
+def _place(sent: Sent) -> str:
+    return sent.call.cell or f"call {sent.number}"
+
+
+def _repeats(misses: list[Miss]) -> list[list[Miss]]:
+    """Misses of one cell with one cause and one fix belong on one line."""
+    groups: dict[object, list[Miss]] = {}
+    for miss in misses:
+        call = miss.sent.call
+        where = call.cell or call.purpose == "row" or f"call {miss.sent.number}"
+        groups.setdefault((where, call.model, miss.cause, fix_for(miss)), []).append(miss)
+    return list(groups.values())
+
+
+def _miss_row(misses: list[Miss]) -> tuple[str | Chip, ...]:
+    miss = misses[-1]
     harmless = miss.cause in ("below minimum", "not reported")
     return (
-        miss.sent.call.cell or f"call {miss.sent.number}",
+        _place(miss.sent) + (f" (×{len(misses):,})" if len(misses) > 1 else ""),
         Chip(miss.cause, "quiet" if harmless else "warn"),
         what_happened(miss),
-        "unknown" if miss.tokens is None else f"{miss.tokens:,}",
-        total_cost([miss.cost]),
+        "unknown" if miss.tokens is None else f"{sum(each.tokens or 0 for each in misses):,}",
+        total_cost([each.cost for each in misses]),
         "measured; the provider agrees" if miss.confirmed else miss.basis,
     )
 

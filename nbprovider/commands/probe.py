@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from nbprovider.accounting.budget import budget
+from nbprovider.accounting.budget import budget, shortfall
 from nbprovider.accounting.money import dollars
 from nbprovider.accounting.prices import estimate
 from nbprovider.accounting.rates import is_local
@@ -12,7 +12,7 @@ from nbprovider.client.routing import Routing
 from nbprovider.client.turn import take_turn
 from nbprovider.commands.cache import Analysis, Bar
 from nbprovider.commands.report import Block, Table, report_text
-from nbprovider.commands.usage import TOKEN_COLUMNS, amount, data_frame, token_counts, total_cost
+from nbprovider.commands.usage import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
 from nbprovider.errors import BudgetExceeded, InputError
 from nbprovider.events import Emit, Event, Notice, Progress, Waiting
 from nbprovider.messages import Message, Text
@@ -159,9 +159,10 @@ def _priced(requests: list[Request], route: Route) -> str:
     most = sum(filter(None, costs))
     allowed = _MOST_WITHOUT_BUDGET if budget.limit is None else max(0, budget.limit - budget.spent)
     if most > allowed:
-        room = "is allowed with no budget" if budget.limit is None else "is left of the budget"
+        unbudgeted = f"and {amount(allowed)} is allowed with no budget"
+        room = unbudgeted if budget.limit is None else shortfall(most, allowed)
         raise BudgetExceeded(
-            f"{plan}: up to about {dollars(most)}, and {amount(allowed)} {room}. Nothing was sent.",
+            f"{plan}: up to about {dollars(most)}, {room}. Nothing was sent.",
             "Allow it with `%llm budget USD`, or probe a cheaper model.",
         )
     return f"{plan}: {f'up to about {dollars(most)}' if most else 'free'}."
@@ -169,4 +170,4 @@ def _priced(requests: list[Request], route: Route) -> str:
 
 def _outcome(trial: Trial) -> str:
     share, seconds = trial.read_share, trial.reply.first_token_seconds
-    return ("–" if share is None else f"{share:.0%}") + ("" if seconds is None else f", {seconds:.2f} s")
+    return ("–" if share is None else percent(share)) + ("" if seconds is None else f", {seconds:.2f} s")

@@ -21,10 +21,11 @@ TOKEN_COLUMNS = dict.fromkeys(
 )
 _COLUMNS = {
     "call": "int64",
-    "started": "float64",
-    **dict.fromkeys(("cell", "chat", "purpose", "model", "tier", "cache", "outcome"), "object"),
+    "cost": "float64",
+    **dict.fromkeys(("model", "cell", "outcome"), "object"),
     **TOKEN_COLUMNS,
-    **dict.fromkeys(("first_token_seconds", "seconds", "cost"), "float64"),
+    **dict.fromkeys(("chat", "purpose", "tier", "cache"), "object"),
+    **dict.fromkeys(("started", "first_token_seconds", "seconds"), "float64"),
 }
 _AMOUNT = re.compile(r"\$?\s*((?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d*)?|\.\d+)\s*(?:usd)?", re.ASCII)
 
@@ -103,6 +104,12 @@ def amount(usd: float) -> str:
     return dollars(usd) if usd else "$0.00"
 
 
+def percent(share: float) -> str:
+    """Rounded down, as in a footer, so that 100% means all."""
+    whole = int(round(100 * share, 9))
+    return "<1%" if share and not whole else f"{whole}%"
+
+
 def total_cost(costs: Sequence[float | None]) -> str:
     known = [cost for cost in costs if cost is not None]
     if len(known) == len(costs):
@@ -111,15 +118,11 @@ def total_cost(costs: Sequence[float | None]) -> str:
 
 
 def _row(number: int, call: Call) -> tuple[Any, ...]:
-    labels = call.cell, call.chat, call.purpose, call.model, call.tier, call.policy, call.outcome
     return (
-        number,
-        call.started,
-        *labels,
+        *(number, call.cost, call.model, call.cell, call.outcome),
         *token_counts(call.usage),
-        call.first_token_seconds,
-        call.seconds,
-        call.cost,
+        *(call.chat, call.purpose, call.tier, call.policy),
+        *(call.started, call.first_token_seconds, call.seconds),
     )
 
 
@@ -132,7 +135,7 @@ def _totals(name: str, calls: list[Call]) -> tuple[str, ...]:
         name,
         f"{len(calls):,}",
         f"{sum(usage.input_tokens for usage in usages):,}" if usages else "–",
-        f"{read / reporting:.0%}" if reporting else "–",
+        percent(read / reporting) if reporting else "–",
         f"{sum(usage.output_tokens for usage in usages):,}" if usages else "–",
         total_cost(answered) if answered else "–",
     )
@@ -148,7 +151,7 @@ def _unpriced_models(calls: list[Call]) -> str:
 
 
 def _budget_state() -> str:
-    spent = f"this kernel has spent {amount(budget.spent)}"
+    spent = f"this kernel has spent {'at most ' * ledger.has_bounds()}{amount(budget.spent)}"
     if budget.limit is None:
         return f"No budget is set; {spent}. `%llm budget USD` sets one."
     left = budget.limit - budget.spent

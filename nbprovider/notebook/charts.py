@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from nbprovider.commands.cache import Bar
 from nbprovider.commands.report import Table, report_text
+from nbprovider.commands.usage import percent
 from nbprovider.notebook.rendering.markup import prose, quiet, shorten
 from nbprovider.notebook.rendering.outputs import Output, shows_html
 from nbprovider.notebook.rendering.terminal import write
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _MOST_ROWS = 40
-_LABEL_CHARACTERS = 40
+_LABEL_CHARACTERS = 60
 _PIXELS, _CHARACTERS = 360, 30
 _CELL = "padding:1px 0.6em;white-space:nowrap;vertical-align:middle"
 _HEADINGS = ("", "Input tokens", "", "Read", "First token")
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
     @property
     def figures(self) -> tuple[str, str, str]:
         reported, seconds = sum(self.tokens[:-1]), self.first_token_seconds
-        share = f"{self.tokens[0] / reported:.0%}" if reported else "–"
+        share = percent(self.tokens[0] / reported) if reported else "–"
         return f"{sum(self.tokens):,.0f}", share, "–" if seconds is None else f"{seconds:.2f} s"
 
     def lengths(self, scale: float) -> list[tuple[_Kind, int]]:
@@ -103,10 +104,10 @@ def _html(rows: list[_Row], kinds: list[_Kind], scale: float, note: str) -> str:
         )
         return f'<tr style="background:transparent">{content}</tr>'
 
-    body = "".join(
-        line("td", (prose(row.label), "".join(_block(*each) for each in row.lengths(scale)), *row.figures))
-        for row in rows
-    )
+    def blocks(row: _Row) -> str:
+        return "".join(_block(*each) for each in row.lengths(scale))
+
+    body = "".join(line("td", (prose(row.label), blocks(row), *map(prose, row.figures))) for row in rows)
     legend = "&emsp;".join(f"{_block(kind, 12)} {kind.name}" for kind in kinds)
     table = (
         f'<table style="margin:0.4em 0"><thead>{line("th", _HEADINGS)}</thead><tbody>{body}</tbody></table>'

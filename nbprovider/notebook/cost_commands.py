@@ -3,10 +3,13 @@
 import importlib.util
 from typing import Any
 
+from nbprovider.accounting.ledger import ledger
 from nbprovider.commands import usage as spending
+from nbprovider.errors import InputError
 from nbprovider.notebook.line_magic import usage_error
 from nbprovider.notebook.rendering.report import show_report
 from nbprovider.notebook.session import Session
+from nbprovider.request import CACHE_POLICIES
 
 
 def usage(session: Session) -> Any:
@@ -16,7 +19,7 @@ def usage(session: Session) -> Any:
         )
         return None
     show_report(session.shell, *spending.usage_report())
-    return spending.usage()
+    return spending.usage() if ledger.calls else None
 
 
 def budget(session: Session, amount: str = "") -> None:
@@ -38,6 +41,12 @@ def cache(session: Session, *words: str) -> Any:
             show_report(session.shell, *cache_whatif().report())
         case ("probe", *model):
             return _probe(session, model[0] if model else None)
+        case (policy,) if policy in (*CACHE_POLICIES, "on"):
+            policy = "auto" if policy == "on" else policy
+            raise InputError(
+                "`%llm cache` only reports, and sets no policy.",
+                f'Write `%%llm --cache {policy}`, or `cache = "{policy}"` in the provider\'s block.',
+            )
         case _:
             raise usage_error("cache")
     return None

@@ -1,5 +1,6 @@
 """`%%llm --each`: run the job, show its progress, and bind what it gave."""
 
+import ast
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ _incomplete: dict[str, Any] = {}
 
 def run_each(session: Session, typed: CellOptions, body: str, context: Sequence[Described]) -> None:
     data = evaluate(session, typed.each or "", "--each")
+    _protect_input(typed.each or "", typed.output)
     task = Task(body, options_for(session, typed), context, typed.format or "markdown")
     limits = Limits(typed.sample, typed.concurrency)
     if is_partitioned(data):
@@ -41,6 +43,18 @@ def run_each(session: Session, typed: CellOptions, body: str, context: Sequence[
         _show_plan(session, Job(task, data, limits))
     else:
         _run(session, typed.output, Job(task, data, limits))
+
+
+def _protect_input(expression: str, output: str | None) -> None:
+    """Keeping a copy would not do: the next run of the cell would take the answers for its rows."""
+    nodes = ast.walk(ast.parse(expression.strip(), mode="eval"))
+    uses = {type(node.ctx) for node in nodes if isinstance(node, ast.Name) and node.id == output}
+    # A name that the expression also assigns is a comprehension's own.
+    if uses == {ast.Load}:
+        raise InputError(
+            f"`-o {output}` would replace the input of --each with the answers. Nothing was sent.",
+            f"Use another name, such as `-o {output}_answers`.",
+        )
 
 
 def _run(session: Session, name: str | None, job: Job) -> None:
@@ -52,9 +66,11 @@ def _run(session: Session, name: str | None, job: Job) -> None:
             bound = _bind(session, name, job, stopped=True)
             view.finish([bound, _RESUME if job.began and job.tally.done else ""], stopped=True)
         raise
-    bound = _bind(session, name, job, stopped=False)
-    outlook = sample_outlook(job) if job.is_sample else ""
-    view.finish([*(_preview(job) if job.limits.sample or not name else ()), outlook, bound])
+    # The variable and the screen change together.
+    with uninterrupted():
+        bound = _bind(session, name, job, stopped=False)
+        outlook = sample_outlook(job) if job.is_sample else ""
+        view.finish([*(_preview(job) if job.limits.sample or not name else ()), outlook, bound])
 
 
 def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from nbprovider import BrokenStream, BudgetExceeded, Chat, Client, Message, TextDelta, Usage, ask
+from nbprovider import BrokenStream, BudgetExceeded, Chat, Client, InputError, Message, TextDelta, Usage, ask
 from nbprovider.accounting.budget import budget
 from nbprovider.accounting.ledger import ledger
 from nbprovider.accounting.metering import start_call
@@ -152,7 +152,9 @@ async def test_what_cannot_be_priced_or_capped_is_refused(type, model, params, r
 
 async def test_several_answers_and_a_dearer_tier_shrink_the_limit():
     async def limit(**options):
-        meter = await start_call(request(**options), route_for(Provider("openai", "openai"), "gpt-6-luna"))
+        meter = await start_call(
+            request(max_tokens=100_000, **options), route_for(Provider("openai", "openai"), "gpt-6-luna")
+        )
         meter.end("rejected")
         return meter.max_tokens
 
@@ -160,3 +162,26 @@ async def test_several_answers_and_a_dearer_tier_shrink_the_limit():
     plain = await limit()
     for options in ({"params": {"n": 2}}, {"fast": True}, {"params": {"service_tier": "priority"}}):
         assert await limit(**options) == pytest.approx(plain / 2, rel=0.01)
+
+
+async def test_ordinary_calls_run_together_under_a_small_budget():
+    budget.set(1)
+    route = route_for(Provider("anthropic", "anthropic"), "claude-sonnet-5-6")
+    meters = [await asyncio.wait_for(start_call(request(), route), 5) for _ in range(5)]
+    for meter in meters:
+        meter.end("rejected")
+    assert {meter.max_tokens for meter in meters} <= {4096, 16_384}
+    raised = await start_call(request(max_tokens=50_000), route)
+    raised.end("rejected")
+    assert raised.max_tokens == 50_000
+
+
+async def test_a_near_miss_names_the_difference():
+    budget.set(0.256)
+    with pytest.raises(BudgetExceeded, match=r"\$0.26, which is \$0.0000\d+ more than the \$0.26"):
+        await start_call(request(), ROUTE)
+
+
+def test_a_budget_in_quotes_is_called_a_string():
+    with pytest.raises(InputError, match="cannot be a str"):
+        budget.set("5")

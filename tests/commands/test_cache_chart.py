@@ -27,7 +27,7 @@ def test_a_terminal_gets_text(capsys):
     show_cache_chart(SimpleNamespace(), charted(COLD, WARM, SILENT))
     cold, warm, silent = (line.split() for line in capsys.readouterr().out.splitlines()[2:5])
     assert cold == ["In[1]", "▓" * 20 + "░" * 10, "3,000", "0%", "1.50", "s"]
-    assert warm == ["In[2]", "█" * 20 + "░" * 10, "3,000", "67%", "0.25", "s"]
+    assert warm == ["In[2]", "█" * 20 + "░" * 10, "3,000", "66%", "0.25", "s"]
     assert silent[1:] == ["·" * 15, "1,500", "–", "–"]
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from nbprovider import Chat, Client, Message, ask
 from nbprovider.accounting.ledger import current_cell, ledger
-from nbprovider.commands.cache import cache_why
+from nbprovider.chat.bulk.mapping import map
+from nbprovider.commands.cache import cache_summary, cache_whatif, cache_why
 from tests.accounting.staging import document, pause
 from tests.fakes import Call, Say
 
@@ -257,3 +258,30 @@ def test_on_a_real_model_a_timestamp_is_found_and_a_clean_chat_passes(smol_model
     miss = only_miss("prefix changed")
     assert miss.source == "@now"
     assert miss.tokens_lost > 300
+
+
+def test_whatif_points_to_why_when_no_policy_would_help(connect):
+    connect(**CLAUDE)
+    for minute in range(3):
+        ask("Why?", system=f"It is 12:0{minute}.\n{CONTEXT}")
+    said = repr(cache_whatif())
+    assert "2 avoidable misses" in said
+    assert "%llm cache why" in said
+    assert "Keep what you have" not in said
+
+
+def test_the_like_misses_of_a_job_take_one_line(connect):
+    connect(**CLAUDE)
+    map("@row", range(20), system=CONTEXT, cache="off")
+    why = cache_why()
+    assert len(why.misses) == 19
+    assert [row[0][-5:] for row in why.report()[0].rows] == ["(×19)"]
+
+
+async def test_bars_of_one_cell_name_their_models(connect):
+    connect(**CLAUDE)
+    for cell, model in (("In[1]", "opus"), ("In[2]", "opus"), ("In[2]", "sonnet")):
+        current_cell.set(cell)
+        await Client().complete("Hi", model=f"anthropic/{model}")
+    labels = [bar.label for bar in cache_summary().bars()]
+    assert labels == ["In[1]", "In[2] anthropic/opus", "In[2] anthropic/sonnet"]

@@ -49,6 +49,7 @@ def test_the_report_needs_no_pandas_and_never_shows_unknown_as_zero(mixed_calls,
 
 def test_before_any_call():
     assert usage().empty
+    assert "has spent $0.00" in report_text(*set_budget(""))
     assert "No model" in report_text(*usage_report())
 
 
@@ -69,3 +70,8 @@ def test_a_bad_amount_leaves_the_budget_alone(text):
     with pytest.raises(InputError, match="unchanged"):
         set_budget(text)
     assert budget.limit == 2
+
+
+def test_a_bound_is_not_reported_as_spent(mixed_calls):
+    assert "has spent at most $" in report_text(*set_budget(""))
+    assert usage().columns[0] == "cost"

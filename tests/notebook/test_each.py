@@ -116,3 +116,14 @@ def test_the_example_labels_its_table_on_the_embedded_model(smol_model, tmp_path
     assert executed.errors == []
     assert "8 of 8 done · 0 failed · 3 reused · free" in executed.text
     assert "8 reused · nothing sent" in executed.text
+
+
+def test_the_input_is_never_replaced(kernel, server):
+    for rows in ("items", "items[:2]"):
+        assert "would replace the input" in kernel.run(f"%%llm --each {rows} -o items\n@row").error
+    assert (value(kernel, "items"), server.requests) == ("['a', 'b', 'c']", [])
+    assert "`%%llm --cache off`" in kernel.run("%llm cache off").error
+    assert "DataFrame" not in kernel.run("%llm usage").text
+
+    kernel.run('%%llm --each "[x for x in items]" -o x\n@row')
+    assert value(kernel, "x") == "['<a>', '<b>', '<c>']"

@@ -14,8 +14,6 @@ NAMES = [
     "tour.ipynb",
     *(f"smoke/{f.name}" for f in sorted(NOTEBOOKS.glob("smoke/*.ipynb"))),
 ]
-# The test model can ramble for minutes.
-SHORT_ANSWERS = "max_tokens = 48\n"
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -25,10 +23,18 @@ def test_a_notebook_is_valid_and_has_no_outputs(name):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
+@pytest.mark.parametrize("name", ["quickstart.ipynb", "tour.ipynb", "label-a-table.ipynb"])
+def test_every_question_has_an_output_limit(name):
+    lines = [cell.source.partition("\n")[0] for cell in read_notebook(name).cells if cell.cell_type == "code"]
+    asking = [line for line in lines if line.startswith(("%%llm", "%llm fix"))]
+    assert asking
+    assert all("--max-tokens" in line for line in asking)
+
+
 def test_the_quickstart_answers_on_binder(smol_gguf, home, tmp_path):
     place(smol_gguf, FALLBACK_MODEL)
     place(smol_gguf, DEFAULT_MODEL)
-    (home / "config.toml").write_text((ROOT / "binder" / "config.toml").read_text() + SHORT_ANSWERS)
+    (home / "config.toml").write_text((ROOT / "binder" / "config.toml").read_text())
     executed = run_notebook("quickstart.ipynb", tmp_path, then="assert summary and mood")
     assert executed.errors == []
     assert executed.text.count(f"embedded/{FALLBACK_MODEL}") == 4

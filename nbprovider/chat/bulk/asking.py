@@ -31,6 +31,7 @@ class Asker:
         self._task, self._questions, self._salt = task, questions, salt
         self._model = task.options.get("model")
         self.fallback = bool(task.options.get("fallback"))
+        self.fresh = bool(task.options.get("fresh"))
         self.route: Route | None = None
         try:
             self.route = resolve(load_config(), self._model)
@@ -50,8 +51,7 @@ class Asker:
 
     def routing(self, position: int, *, fresh: bool = False) -> Routing:
         salt = "" if self._questions.row_names else f"{self._salt}{position}"
-        fresh = fresh or self._task.options.get("fresh", False)
-        return Routing(self._model, self.fallback, fresh, self.store, salt, self.pacer)
+        return Routing(self._model, self.fallback, fresh or self.fresh, self.store, salt, self.pacer)
 
     def hold_model(self) -> None:
         """Keep to the job's model if the Active one, or an alias, has changed since it began."""

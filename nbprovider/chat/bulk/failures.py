@@ -4,6 +4,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from nbprovider.chat.bulk.job import Job
+from nbprovider.errors import InputError
 
 _JOBS_KEPT = 16
 
@@ -23,7 +24,14 @@ def failed_rows(result: Any = None) -> list[FailedRow]:
     """The failed rows of the job that gave `result`, or of the latest job, in the input's order."""
     if result is None:
         return list(_latest)
-    return next((list(failed) for known, failed in _by_result if known is result), [])
+    for known, failed in _by_result:
+        if known is result:
+            return list(failed)
+    raise InputError(
+        f"This {type(result).__name__} is not the result of one of the last {_JOBS_KEPT} jobs.",
+        "Pass the object that `-o` or `map` gave, not a copy or a column. "
+        "`failed_rows()` lists those of the latest job.",
+    )
 
 
 def conclude(job: Job) -> Any:
@@ -32,6 +40,5 @@ def conclude(job: Job) -> Any:
     positions = sorted(reasons)
     labels = job.rows.labels(positions)
     _latest[:] = [FailedRow(at, label, reasons[at]) for at, label in zip(positions, labels, strict=True)]
-    if _latest:
-        _by_result.append((result, list(_latest)))
+    _by_result.append((result, list(_latest)))
     return result

@@ -63,7 +63,7 @@ class Job:
         with self._open_store():
             await self.survey.run(self.rows.count)
             if not Replay.offline and (projection := self.project(self.survey.demand)):
-                guard(projection, self.limits.max_estimate, self._share)
+                guard(projection, self.limits.max_estimate, self._share, self.questions.cache_hints)
             self.began = time.monotonic(), self.tally.left
             await self.sender.run()
 
@@ -78,7 +78,8 @@ class Job:
         if not (demand.requests and route):
             return None
         settled = settle(self.questions.common.request, route)
-        return self._projector.project(demand.requests, demand.input_tokens, settled, route)
+        shared = self.questions.shared_system_tokens()
+        return self._projector.project(demand.requests, demand.input_tokens, shared, settled, route)
 
     def result(self) -> Any:
         """Rows that failed, or were not reached, are missing values."""
@@ -86,5 +87,6 @@ class Job:
 
     def _open_store(self) -> "contextlib.closing[RowStore]":
         route = self.asker.route
-        self.asker.store = RowStore(route.base_url if route else "", fallback=self.asker.fallback)
+        address, model = (route.base_url, route.id) if route else ("", "")
+        self.asker.store = RowStore(address, model, fallback=self.asker.fallback)
         return contextlib.closing(self.asker.store)

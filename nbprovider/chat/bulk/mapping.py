@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 from nbprovider.chat.bulk.failures import conclude
@@ -14,6 +14,7 @@ from nbprovider.chat.bulk.summary import cautions, sample_outlook
 from nbprovider.chat.options import Options
 from nbprovider.errors import InputError
 from nbprovider.runtime import bridge
+from nbprovider.settings.spelling import suggest
 
 
 def map(
@@ -32,6 +33,7 @@ def map(
     An error that stops the job has the finished rows as its `partial`. On a Dask collection the
     result is lazy, and `reasons` adds a column that says why a row failed.
     """
+    _check_keywords(options)
     task, limits = Task(prompt, options), Limits(sample, concurrency, max_estimate)
     if is_partitioned(data):
         return map_partitions(task, data, limits, reasons=reasons)
@@ -53,6 +55,7 @@ async def amap(
     **options: Unpack[Options],
 ) -> Any:
     """`map`, awaited."""
+    _check_keywords(options)
     task, limits = Task(prompt, options), Limits(sample, concurrency, max_estimate)
     if is_partitioned(data):
         return map_partitions(task, data, limits)
@@ -60,6 +63,13 @@ async def amap(
     with _keeping_finished_rows(job):
         await bridge.finish(job.run)
     return _finished(job)
+
+
+def _check_keywords(given: Iterable[str]) -> None:
+    known = ["sample", "concurrency", "max_estimate", "reasons", *Options.__annotations__]
+    for name in given:
+        if name not in known:
+            raise InputError(f"Unknown option `{name}`.", suggest(name, known))
 
 
 @contextlib.contextmanager
@@ -74,7 +84,7 @@ def _keeping_finished_rows(job: Job) -> Iterator[None]:
 def _finished(job: Job) -> Any:
     result = conclude(job)
     if job.is_sample:
-        print(sample_outlook(job))
+        print(sample_outlook(job), *job.questions.cache_hints)
     for caution in cautions(job):
         warnings.warn(caution, stacklevel=3)
     return result

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from nbprovider.accounting.cache.rules import USUAL_MINIMUM
 from nbprovider.auth.keys import remember_known_keys
 from nbprovider.chat.bulk.rows import Rows
+from nbprovider.chat.bulk.slips import check_for_slips, reference
 from nbprovider.chat.formats import INSTRUCTIONS
 from nbprovider.chat.options import Options
 from nbprovider.chat.question import Question, make_question
@@ -15,6 +17,7 @@ from nbprovider.errors import InputError
 from nbprovider.messages import Attachment, Message, Text
 from nbprovider.settings.loading import load_config
 from nbprovider.settings.spelling import nearest, suggest
+from nbprovider.wire.tokens import estimate_text
 
 _MISSING = Described("(missing)")
 
@@ -60,8 +63,11 @@ class RowQuestions:
         remember_known_keys(load_config())
         self._shared = {n: describe(variables[n], n) for n in names if n in variables and n not in in_rows}
         unknown = [name for name in names if name not in in_rows and name not in variables]
+        for template in (self._system, self._body):
+            check_for_slips(template.body, in_rows, self.row_names)
         self._check(unknown)
-        self.notes = self._notes(unknown)
+        self.cache_hints = self._cache_hints() if rows.count > 1 else []
+        self.notes = [*self._notes(unknown), *self.cache_hints]
         # The positions of rows with a value too long to be sent whole.
         self.shortened: set[int] = set()
 
@@ -75,6 +81,13 @@ class RowQuestions:
                 built.append(error)
         return built
 
+    def shared_system_tokens(self) -> int:
+        """Nothing is shared if the system prompt holds a value of the row."""
+        if any(name in self.row_names for name in self._system.names):
+            return 0
+        system = self._system.fill(self._shared).text if self._system.names else self.common.request.system
+        return estimate_text(system.text) if system else 0
+
     def portable(self) -> Task:
         """The task with its variables and files read, and with nothing else of the caller's namespace."""
         context = [
@@ -87,7 +100,7 @@ class RowQuestions:
 
     def _question(self, position: int, row: Mapping[str, object]) -> Question:
         if row and all(value is None for value in row.values()):
-            raise InputError(f"Not sent: no value for {', '.join(map(_reference, row))}.")
+            raise InputError(f"Not sent: no value for {', '.join(map(reference, row))}.")
         values = dict(self._shared)
         for name, value in row.items():
             values[name] = described = _MISSING if value is None else describe(value, name)
@@ -115,11 +128,20 @@ class RowQuestions:
         for name in unknown:
             match = nearest(name, self._rows.names)
             if match or not self.row_names or name in (*self._body.braced, *self._system.braced):
-                advice = f"Did you mean `{_reference(match)}`?" if match else suggest(name, self._rows.names)
+                advice = f"Did you mean `{reference(match)}`?" if match else suggest(name, self._rows.names)
                 raise InputError(
-                    f"`{_reference(name)}` is not a column or a variable. Nothing was sent.",
+                    f"`{reference(name)}` is not a column or a variable. Nothing was sent.",
                     f"{advice} To send it as typed, put it between backticks.",
                 )
+
+    def _cache_hints(self) -> list[str]:
+        shared = [name for name in self._body.names if name in self._shared]
+        return [
+            f"Every row sends {reference(name)} again, about {tokens:,} tokens. "
+            "Move it from the body to -s (`system=`), where it is cached."
+            for name in shared
+            if (tokens := estimate_text(self._shared[name].text)) >= USUAL_MINIMUM
+        ]
 
     def _notes(self, unknown: Sequence[str]) -> list[str]:
         values = self._shared | dict.fromkeys(self.row_names, _MISSING)
@@ -128,7 +150,3 @@ class RowQuestions:
         if not self.row_names:
             notes.append("The prompt uses nothing from the row, so each position gets an answer of its own.")
         return list(dict.fromkeys(notes))
-
-
-def _reference(name: str) -> str:
-    return f"@{name}" if name.isidentifier() else f"@{{{name}}}"

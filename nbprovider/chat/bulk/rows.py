@@ -23,6 +23,7 @@ class Rows:
         self._repeated: set[str] = set()
         table = table_of(data)
         is_array = is_a(data, "numpy", "ndarray") and data.ndim
+        is_array = is_array or is_a(data, "pandas.api.extensions", "ExtensionArray")
         if not (table or is_array or (isinstance(data, Sequence) and not isinstance(data, str | bytes))):
             raise InputError(
                 f"A value of type {type(data).__name__} has no rows to run over.",

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from itertools import islice, takewhile
 
+from nbprovider.accounting.budget import USUAL_OUTPUT
 from nbprovider.chat.answering import answer
 from nbprovider.chat.bulk.asking import BATCH_ROWS, Asker
 from nbprovider.chat.bulk.faults import SUSPICIOUS_STREAK, Faults
@@ -12,7 +13,7 @@ from nbprovider.chat.bulk.projection import Projector
 from nbprovider.chat.bulk.survey import Survey
 from nbprovider.chat.bulk.tally import Tally
 from nbprovider.chat.question import Question
-from nbprovider.errors import InputError, NbProviderError
+from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput, NbProviderError
 from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.wire.options import settle
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
@@ -118,9 +119,19 @@ class Sender:
         routing = self._asker.routing(position, fresh=position in self._survey.stale)
         try:
             reply, _ = await answer(question, (), routing, self._observe)
+            value = self._asker.value_of(reply)
+        except BudgetExceeded:
+            usage = routing.calls[-1].usage if routing.calls else None
+            if usage is None or usage.output_tokens < USUAL_OUTPUT:
+                raise
+            # There was room for an ordinary answer, so the other rows may still fit.
+            raise MalformedOutput(
+                "The answer ran into the output limit that the budget set. Raise --max-tokens or the budget."
+            ) from None
         finally:
             self._tally.charge(routing.calls)
-        self._tally.succeed(position, self._asker.value_of(reply), reply)
+        self._tally.succeed(position, value, reply)
+        self._survey.note_answered(position)
         self._projector.measure(question.request, reply)
         self._faults.note_success()
         self.delay = None

@@ -5,6 +5,7 @@ import hashlib
 import json
 import sqlite3
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from nbprovider.errors import ReplayError
@@ -22,10 +23,8 @@ CREATE TABLE IF NOT EXISTS answers (key TEXT, resolved TEXT, record TEXT, PRIMAR
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-
-
-class _Damaged(ReplayError):
-    """The file is no store that can be read."""
+# The rows that a refresh has yet to buy again. Their old answers stay until then.
+_CREATE_OUTDATED = "CREATE TABLE IF NOT EXISTS outdated (model TEXT, key TEXT, PRIMARY KEY (model, key))"
 
 
 def store_path() -> Path:
@@ -35,11 +34,11 @@ def store_path() -> Path:
 class RowStore:
     """Use it on the thread that opened it. Without `fallback`, a fallback model's answers are not found."""
 
-    def __init__(self, address: str = "", *, fallback: bool = False) -> None:
+    def __init__(self, address: str = "", model: str = "", *, fallback: bool = False) -> None:
         self.path = store_path()
         # Every notebook shares this file, and one provider's name may mean several servers over time.
         self._server = hashlib.sha256(address.encode()).hexdigest()[:8]
-        self._fallback = fallback
+        self._model, self._fallback = model + self._server, fallback
         try:
             make_private(self.path.parent)
             with contextlib.suppress(FileExistsError):
@@ -49,6 +48,7 @@ class RowStore:
             raise self._explained(error) from None
         try:
             self._prepare()
+            self._run(_CREATE_OUTDATED)
         except BaseException:
             self.close()
             raise
@@ -68,13 +68,29 @@ class RowStore:
             row = key + self._server, resolved, mask(json.dumps(record))
             self._run("REPLACE INTO answers VALUES (?, ?, ?)", *row)
 
+    def outdated(self) -> set[str]:
+        return {key for (key,) in self._run("SELECT key FROM outdated WHERE model = ?", self._model)}
+
+    def mark_outdated(self, keys: Iterable[str], *, only_stored: bool) -> None:
+        statement = "INSERT OR IGNORE INTO outdated SELECT ?, value FROM json_each(?)"
+        values = [self._model, json.dumps(list(keys))]
+        if only_stored:
+            statement += " WHERE EXISTS (SELECT 1 FROM answers WHERE answers.key = value || ?)"
+            values.append(self._server)
+        self._run(statement, *values)
+
+    def mark_current(self, key: str) -> None:
+        self._run("DELETE FROM outdated WHERE model = ? AND key = ?", self._model, key)
+
     def unreadable(self, key: str) -> ReplayError:
         return ReplayError(
             f"An answer in {self.path} is damaged.",
-            "--fresh buys this job's rows again. `nbprovider.clear_answers()` empties the store.",
+            "--fresh buys this job's rows again. "
+            "`import nbprovider; nbprovider.clear_answers()` empties the store.",
         )
 
     def clear(self) -> None:
+        self._run("DELETE FROM outdated")
         for statement in ("DELETE FROM answers", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
             self._run(statement)
 
@@ -104,9 +120,10 @@ class RowStore:
 
     def _explained(self, error: Exception) -> ReplayError:
         if _code(error) in _DAMAGE:
-            return _Damaged(
+            return ReplayError(
                 f"The store of answers, {self.path}, is damaged: {error}.",
-                "Restore it or move it aside. `nbprovider.clear_answers()` starts an empty one.",
+                "Restore it or move it aside. "
+                "`import nbprovider; nbprovider.clear_answers()` starts an empty one.",
             )
         return ReplayError(
             f"The store of answers, {self.path}, cannot be used: {error}.",
@@ -119,12 +136,14 @@ def clear_answers() -> None:
     try:
         with contextlib.closing(RowStore()) as store:
             store.clear()
-    except _Damaged:
+    except ReplayError as error:
+        if _code(error.__context__) not in _DAMAGE:
+            raise
         for suffix in ("", "-wal", "-shm"):
             Path(f"{store_path()}{suffix}").unlink(missing_ok=True)
 
 
-def _code(error: Exception) -> int:
+def _code(error: BaseException | None) -> int:
     """Without the extended part."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 

@@ -17,7 +17,8 @@ def cautions(job: Job) -> list[str]:
     """Where the result holds less than it seems to."""
     tally, said = job.tally, []
     if tally.failed:
-        said.append(f"{count(tally.failed, 'row')} failed. `nbprovider.failed_rows()` lists the reasons.")
+        listing = "`import nbprovider; nbprovider.failed_rows()`"
+        said.append(f"{count(tally.failed, 'row')} failed. {listing} lists the reasons.")
     if tally.cut_short:
         said.append(f"{count(tally.cut_short, 'answer')} hit the output limit, and stayed as cut.")
     if shortened := sum(position < tally.total for position in tuple(job.questions.shortened)):

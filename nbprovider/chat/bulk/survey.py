@@ -7,7 +7,7 @@ from nbprovider.chat.bulk.asking import Asker
 from nbprovider.chat.bulk.projection import Projector
 from nbprovider.chat.bulk.tally import Tally
 from nbprovider.chat.question import Question
-from nbprovider.client.stored import recall, request_key
+from nbprovider.client.stored import Replay, recall, request_key
 from nbprovider.errors import InputError, MalformedOutput
 from nbprovider.wire.tokens import estimate_input
 
@@ -29,16 +29,43 @@ class Survey:
         self.waiting: deque[int] = deque()
         # Those of them whose stored answer will not do.
         self.stale: set[int] = set()
+        # The keys that an unfinished refresh has yet to buy again.
+        self._outdated: set[str] = set()
+        # By position, the keys of the waiting rows that this job refreshes.
+        self._refreshing: dict[int, str] = {}
+        self._refresh_is_unmarked = False
         self.demand, self.later_demand = Demand(), Demand()
         self.first: Question | None = None
 
     async def run(self, rows: int) -> None:
+        asker = self._asker
+        if not Replay.offline and (outdated := asker.store.outdated()) and await asker.can_send():
+            self._outdated = outdated
         first_to_ask: dict[str, int] = {}
         async for position, question in self._asker.questions(range(rows)):
             if not isinstance(question, InputError):
                 await self._place(position, question, first_to_ask)
             elif position < self._tally.total:
                 self._tally.fail(position, question.cause)
+        if asker.fresh or self._outdated:
+            self._refreshing = {
+                position: key
+                for key, position in first_to_ask.items()
+                if position < self._tally.total and (asker.fresh or key in self._outdated)
+            }
+            self._refresh_is_unmarked = asker.fresh
+
+    def note_answered(self, position: int) -> None:
+        """From its first new answer on, a refresh is on record, so that a later run can finish it."""
+        if (key := self._refreshing.pop(position, None)) is None:
+            return
+        store = self._asker.store
+        if self._refresh_is_unmarked:
+            self._refresh_is_unmarked = False
+            store.mark_outdated(self._refreshing.values(), only_stored=Replay.folder is None)
+            self._outdated = store.outdated()
+        if key in self._outdated:
+            store.mark_current(key)
 
     async def _place(self, position: int, question: Question, first_to_ask: dict[str, int]) -> None:
         asker, tally = self._asker, self._tally
@@ -49,7 +76,11 @@ class Survey:
             if runs:
                 tally.twins.setdefault(first_to_ask[key], []).append(position)
             return
-        reply = await recall(request, routing)
+        if key in self._outdated:
+            self.stale.add(position)
+            reply = None
+        else:
+            reply = await recall(request, routing)
         if reply and not reply.tool_calls:
             try:
                 value = asker.value_of(reply)

@@ -57,8 +57,8 @@ class JobProgress:
         job, tally = self._job, self._job.tally
         unreached = [f"{tally.left:,} not finished"] if tally.left else []
         line = _SEPARATOR.join([*["Stopped"] * stopped, *self._counts(), *unreached, tally.spend])
-        reasons = [(f"{rows:,}", shorten(reason, 300)) for reason, rows in commonest_reasons(job)]
-        body = [*([Table(("Rows", "Why they failed"), reasons)] if reasons else []), *cautions(job), *blocks]
+        reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(job)]
+        body = [*([Table(("Failed", "Why"), reasons)] if reasons else []), *cautions(job), *blocks]
         notices = [f"{text} (×{times:,})" for text, times in dict(job.sender.notices).items()]
         small_print = [_SEPARATOR.join(self._facts()), *job.questions.notes, *notices]
         text = report_text(line, *body, "\n".join(small_print))

@@ -199,3 +199,41 @@ def test_a_handle_stays_as_typed_and_a_key_in_a_row_is_masked(server):
 
 async def test_amap(server):
     assert await amap("@row", list(range(100)), concurrency=8) == [f"<{number}>" for number in range(100)]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    ["{text}", "{{ text }}", "`@text`", "\n```\n@text\n```", "@row.text", '@row["text"]', "{row['text']}"],
+)
+def test_a_prompt_that_would_miss_its_column_is_refused(connect, slip):
+    server = echoing(connect)
+    rows = [{"id": 1, "text": "a"}]
+    for body, system in ((f"Say {slip}", None), (f"@id: {slip}", None), ("@id", f"Say {slip}")):
+        with pytest.raises(InputError, match="Write `@text`"):
+            map(body, rows, system=system)
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    "body", ["@text as {text} or `@text`", r"@text \{id} `\@id`", '@text {"id": 1} me@id.org']
+)
+def test_a_column_may_be_mentioned(connect, body):
+    echoing(connect)
+    assert map(body, [{"id": 1, "text": "a"}]) == [f"<a{body.removeprefix('@text')}>"]
+
+
+def test_pandas_arrays_are_rows(connect):
+    echoing(connect)
+    text = pd.Series(["a", "b", "a"], dtype="string")
+    assert map("@row", text.unique()) == ["<a>", "<b>"]
+    assert map("@row", text.astype("category").values) == ["<a>", "<b>", "<a>"]
+
+
+def test_an_unknown_result_and_a_misspelt_keyword_are_named(connect):
+    echoing(connect)
+    result = map("@row", ["a"])
+    assert failed_rows(result) == []
+    with pytest.raises(InputError, match="not the result"):
+        failed_rows(list(result))
+    with pytest.raises(InputError, match="Did you mean `concurrency`"):
+        map("@row", ["a"], concurency=2)

@@ -36,7 +36,7 @@ def test_bad_rows_have_reasons_and_only_they_are_bought_again(server):
     with pytest.warns() as warned:
         assert map("@row", [0, 1, 2, 3, 1]) == ["<0>", None, None, "cu", None]
     assert [str(warning.message)[:22] for warning in warned] == [
-        "3 rows failed. `nbprov",
+        "3 rows failed. `import",
         "1 answer hit the outpu",
     ]
     assert [(row.position, "refused" in row.reason) for row in failed_rows()] == [

@@ -13,7 +13,7 @@ import pytest
 from nbprovider.chat.bulk.mapping import map
 from nbprovider.chat.bulk.store import clear_answers, store_path
 from nbprovider.client.replay import replay
-from nbprovider.errors import ReplayError
+from nbprovider.errors import AuthenticationFailed, ReplayError
 from tests.chat.bulk.echo import echo, echoing, prompts
 from tests.fakes import Drop, Fail, Say
 from tests.support.providers import KEY
@@ -147,3 +147,34 @@ def test_another_server_under_the_same_name_is_asked_anew(connect):
     connect.document["provider"].clear()
     connect().default = Say("new server")
     assert map("@row", ["a"]) == ["new server"]
+
+
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_a_stopped_refresh_is_finished_by_the_next_run(connect, tmp_path, with_folder):
+    server = echoing(connect)
+    replay(tmp_path / "answers" if with_folder else None)
+
+    def run(**options):
+        return map("@row", ["a", "b", "c"], concurrency=1, **options)
+
+    def refresh(*steps):
+        server.queue(*steps, Fail(401))
+        with pytest.raises(AuthenticationFailed):
+            run(fresh=True)
+
+    old = run()
+    server.default = Say("new")
+    refresh()
+    assert run() == old
+    refresh(Say("first"))
+    server.requests.clear()
+    assert run() == run() == ["first", "new", "new"]
+    assert prompts(server) == ["b", "c"]
+
+
+def test_damage_raises_a_public_error(connect):
+    echoing(connect)
+    store_path().write_bytes(b"not a database" * 100)
+    with pytest.raises(ReplayError, match="damaged") as raised:
+        map("@row", ["a"])
+    assert raised.type is ReplayError
