@@ -77,7 +77,7 @@ class Attempt:
         reply.seconds = time.perf_counter() - self._started
         if reply.stop == "length" and request.max_tokens != settled.max_tokens:
             reply.cut_by_budget = True
-            reply.notes += (f"the budget set an output limit of {request.max_tokens:,} tokens",)
+            reply.notes += (f"the budget set --max-tokens {request.max_tokens}",)
         if route.quirks.filler_replies and _FILLER.fullmatch(reply.text):
             reply.notes += (
                 "this host sometimes answers with a filler word: run it again, or try OpenRouter",
