@@ -5,7 +5,7 @@ import contextlib
 
 from nbprovider.auth import callback, oauth
 from nbprovider.auth.chatgpt_tokens import CLIENT_ID, TOKEN_PATH, Tokens, locked, secret_name
-from nbprovider.auth.login import START_AGAIN, Login, LoginState
+from nbprovider.auth.login import START_AGAIN, Login, LoginState, WrongAnswer
 from nbprovider.errors import LoginFailed
 
 # Registered with the issuer, so no other will do.
@@ -42,9 +42,12 @@ async def _by_browser(issuer: oauth.Issuer, login: Login) -> LoginState:
             "originator": oauth.APP_NAME,
         }
         url = oauth.with_query(issuer.url("/oauth/authorize"), query)
-        async with login.waiting("awaiting_browser", url, oauth.BROWSER_INSTRUCTIONS, oauth.BROWSER_SECONDS):
-            code = oauth.read_code(await login.answers.get(), state)
-        return await _redeem(issuer, login, code, verifier, redirect_uri)
+        return await login.redeem_answer(
+            url,
+            oauth.BROWSER_INSTRUCTIONS,
+            oauth.BROWSER_SECONDS,
+            lambda answer: _redeem(issuer, login, oauth.read_code(answer, state), verifier, redirect_uri),
+        )
 
 
 async def _by_device(issuer: oauth.Issuer, login: Login, why: str) -> LoginState:
@@ -85,7 +88,7 @@ async def _redeem(issuer: oauth.Issuer, login: Login, code: str, verifier: str, 
         "code_verifier": verifier,
     }
     answer = await issuer.post(TOKEN_PATH, fields, form=True)
-    answer.require_ok("ChatGPT did not accept the code, which may have expired")
+    answer.require_ok("ChatGPT did not accept the code, which may have expired", WrongAnswer)
     tokens = Tokens().updated(answer)
     if not tokens.complete:
         raise LoginFailed("ChatGPT's reply lacks a token, the account or the expiry.", START_AGAIN)

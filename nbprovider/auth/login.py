@@ -38,6 +38,14 @@ Flow = Callable[["Login"], Awaitable[LoginState]]
 _unfinished: list["Login"] = []
 
 
+class WrongAnswer(LoginFailed):
+    """The address or code does not complete this sign-in."""
+
+
+class _Pasted(str):
+    """From the user, who can try again, and not from the browser."""
+
+
 class Login:
     def __init__(self, flow: Flow, on_change: Callable[[LoginState], None]) -> None:
         self.state = LoginState("starting", message="Starting the sign-in…")
@@ -60,7 +68,7 @@ class Login:
     def paste(self, text: str) -> None:
         """Give the address that the browser was redirected to, or a code. Blank text is ignored."""
         if text.strip():
-            background_loop().call_soon_threadsafe(self.answers.put_nowait, text)
+            background_loop().call_soon_threadsafe(self.answers.put_nowait, _Pasted(text))
 
     def cancel(self) -> None:
         """Drop the attempt. Once the write of its credential has begun, it ends as it would have."""
@@ -83,6 +91,21 @@ class Login:
                 yield
         except TimeoutError:
             raise LoginFailed("The sign-in expired before it was approved.", START_AGAIN) from None
+
+    async def redeem_answer(
+        self, url: str, instructions: str, seconds: float, redeem: Callable[[str], Awaitable[LoginState]]
+    ) -> LoginState:
+        """For a flow: wait for the browser or a paste, and ask again after a wrong paste."""
+        deadline, message = time.monotonic() + seconds, instructions
+        while True:
+            async with self.waiting("awaiting_browser", url, message, deadline - time.monotonic()):
+                answer = await self.answers.get()
+            try:
+                return await redeem(answer)
+            except WrongAnswer as error:
+                if not isinstance(answer, _Pasted):
+                    raise
+                message = f"{error.cause} Try again. {instructions}"
 
     def save(self, name: str, value: str) -> str | None:
         """For a flow, in a thread: store the secret and say where, unless the login was cancelled."""

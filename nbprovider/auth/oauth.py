@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from nbprovider import redaction
-from nbprovider.auth.login import START_AGAIN
+from nbprovider.auth.login import START_AGAIN, WrongAnswer
 from nbprovider.errors import LoginFailed
 from nbprovider.runtime.http import HttpRequest, fetch
 
@@ -47,13 +47,13 @@ def with_query(url: str, query: Mapping[str, str]) -> str:
 def read_code(answer: str, state: str | None) -> str:
     """The code in a redirect address, whose `state` must match if there is one; or a bare code."""
     if len(answer) > _MAX_ANSWER_CHARACTERS:
-        raise LoginFailed("The pasted text is too long to be an address or a code.", START_AGAIN)
+        raise WrongAnswer("The pasted text is too long to be an address or a code.", START_AGAIN)
     # A terminal breaks a long address into lines.
     answer = "".join(answer.split())
     if re.search(r"\?|^/|://|(^|&)(code|state)=", answer):
         query = dict(parse_qsl(answer.partition("#")[0].split("?", 1)[-1]))
         if state is not None and query.get("state") != state:
-            raise LoginFailed("The redirect is not from this sign-in: its state does not match.", START_AGAIN)
+            raise WrongAnswer("The redirect is not from this sign-in: its state does not match.", START_AGAIN)
         if "error" in query:
             reason = ": ".join(filter(None, (query["error"], query.get("error_description"))))
             raise LoginFailed(f"The sign-in was refused ({_short(reason)}).", START_AGAIN)
@@ -61,7 +61,7 @@ def read_code(answer: str, state: str | None) -> str:
     else:
         code = unquote(answer)
     if not is_token(code):
-        raise LoginFailed("The address or text holds no sign-in code.", START_AGAIN)
+        raise WrongAnswer("The address or text holds no sign-in code.", START_AGAIN)
     redaction.remember(code)
     return code
 
@@ -114,9 +114,9 @@ class Answer:
         redaction.remember(value)
         return value if is_token(value) else ""
 
-    def require_ok(self, failure: str) -> None:
+    def require_ok(self, failure: str, kind: type[LoginFailed] = LoginFailed) -> None:
         if not self.ok:
-            raise LoginFailed(f"{failure} ({self.status}: {self.reason}).", START_AGAIN)
+            raise kind(f"{failure} ({self.status}: {self.reason}).", START_AGAIN)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 
 from nbprovider.auth import callback, oauth
-from nbprovider.auth.login import START_AGAIN, Login, LoginState
+from nbprovider.auth.login import START_AGAIN, Login, LoginState, WrongAnswer
 from nbprovider.errors import LoginFailed
 
 _PASTE_INSTRUCTIONS = "Open the link and approve the sign-in, then paste the code that the page shows here."
@@ -28,12 +28,16 @@ async def _sign_in(issuer: oauth.Issuer, device: bool, login: Login) -> LoginSta
 async def _get_key(issuer: oauth.Issuer, login: Login, query: dict[str, str], message: str) -> LoginState:
     verifier = oauth.new_verifier()
     url = oauth.with_query(issuer.url("/auth"), query | oauth.challenge(verifier))
-    async with login.waiting("awaiting_browser", url, message, oauth.BROWSER_SECONDS):
-        code = oauth.read_code(await login.answers.get(), state=None)
+    redeem = functools.partial(_redeem, issuer, login, verifier)
+    return await login.redeem_answer(url, message, oauth.BROWSER_SECONDS, redeem)
+
+
+async def _redeem(issuer: oauth.Issuer, login: Login, verifier: str, text: str) -> LoginState:
+    code = oauth.read_code(text, state=None)
     answer = await issuer.post(
         "/api/v1/auth/keys", {"code": code, "code_verifier": verifier, "code_challenge_method": "S256"}
     )
-    answer.require_ok("OpenRouter did not accept the code, which may have expired")
+    answer.require_ok("OpenRouter did not accept the code, which may have expired", WrongAnswer)
     key = answer.secret("key")
     if not key:
         raise LoginFailed("OpenRouter's reply holds no key.", START_AGAIN)

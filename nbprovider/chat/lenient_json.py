@@ -1,5 +1,6 @@
 """Reads JSON that a model wrote. A repair changes punctuation and quoting, never a value."""
 
+import contextlib
 import json
 import math
 import re
@@ -13,6 +14,8 @@ MAX_DEPTH = 100
 MAX_REPAIR_TOKENS = 50_000
 
 _FENCE = re.compile(r"(`{3,}+)(?:json[5c]?|[\w+-]*+(?=[ \t\r]*\n))?+(.*)", re.DOTALL | re.IGNORECASE)
+_FENCE_LINE = re.compile(r"^[ \t]*+`{3,}+[\w+-]*+[ \t\r]*+$", re.MULTILINE)
+_LEAD_IN = re.compile(r"[^{}\[\]]{1,300}+(?=\{)")
 _TOKEN = re.compile(
     r"""
     (?P<blank>\s++|//[^\n]*+|/\*.*?\*/)
@@ -59,6 +62,25 @@ def parse(text: str) -> Parsed:
         pass
     # Raised out here, so that it has no link to an error that holds the text.
     raise ValueError(fault)
+
+
+def parse_among_prose(text: str) -> Parsed:
+    """As `parse`, but also takes the only fenced block, or an object that follows a few words."""
+    try:
+        return parse(text)
+    except ValueError:
+        if len(text) <= MAX_CHARACTERS and (inner := _without_prose(text)):
+            with contextlib.suppress(ValueError):
+                return Parsed(parse(inner).value, repaired=True)
+        raise
+
+
+def _without_prose(text: str) -> str:
+    parts = _FENCE_LINE.split(text, maxsplit=3)
+    if len(parts) == 3:
+        return parts[1]
+    lead_in = _LEAD_IN.match(text)
+    return text[lead_in.end() :] if lead_in and len(parts) == 1 else ""
 
 
 def _unfenced(text: str) -> str:

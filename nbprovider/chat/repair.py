@@ -7,7 +7,14 @@ from nbprovider.chat.recovery import usable_turn
 from nbprovider.chat.typed import OutputType, final_text
 from nbprovider.client.routing import Routing
 from nbprovider.client.turn import take_turn
-from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput, OutputTruncated, ProviderError
+from nbprovider.errors import (
+    BudgetExceeded,
+    InputError,
+    MalformedOutput,
+    NbProviderError,
+    OutputTruncated,
+    ProviderError,
+)
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Message, Text
 from nbprovider.reply import Reply
@@ -91,7 +98,8 @@ async def _oversee(
         _refuse_unfinished(repair)
         reply.value, repaired_text = output.read(final_text(repair.message))
     except (ProviderError, InputError, OutputTruncated, MalformedOutput, ValueError) as error:
-        emit(Notice(f"The repair failed ({type(error).__name__})."))
+        cause = error.cause if isinstance(error, NbProviderError) else f"it still does not fit ({error})."
+        emit(Notice(f"The repair failed: {cause}"))
         return None
     return _rewritten(reply, repaired_text or final_text(repair.message), f"repaired by {model}")
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from nbprovider.chat import lenient_json
 from nbprovider.chat.validation import Invalid, Validator
+from nbprovider.errors import InputError
 from nbprovider.messages import Json, Message, Text
 from nbprovider.request import OutputSchema
 
@@ -40,7 +41,7 @@ class OutputType:
     def read(self, text: str) -> Reading:
         """Raises ValueError, with a message that quotes nothing of the text."""
         try:
-            data, repaired = lenient_json.parse(text)
+            data, repaired = lenient_json.parse_among_prose(text)
         except ValueError:
             # A model asked for one of a few labels often gives the bare word.
             if text.strip() not in self._validator.schema.get("enum", ()):
@@ -65,9 +66,19 @@ def output_type(wanted: Any) -> OutputType:
     """For anything that pydantic can validate, or a dict holding a JSON Schema."""
     if isinstance(wanted, OutputType):
         return wanted
-    return OutputType(
-        Validator.for_schema(wanted) if isinstance(wanted, dict) else Validator.for_type(wanted)
-    )
+    if not isinstance(wanted, dict):
+        return OutputType(Validator.for_type(wanted))
+
+    from jsonschema import Draft202012Validator
+
+    # A `format` is not checked, and is a likely name for a field.
+    if not wanted.keys() & (Draft202012Validator.VALIDATORS.keys() - {"format"}):
+        raise InputError(
+            "A dict given as the type is read as a JSON Schema, and this one would accept any answer.",
+            "Use a dataclass or a model, or write "
+            '{"type": "object", "properties": {"name": {"type": "string"}}}.',
+        )
+    return OutputType(Validator.for_schema(wanted))
 
 
 def final_text(message: Message) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from nbprovider.chat.unknown_keys import unknown_keys
 from nbprovider.errors import InputError
 from nbprovider.messages import Json
 
@@ -48,7 +49,7 @@ class Validator:
             reason = str(error).partition("\n")[0].partition(". Set `")[0].rstrip(".")
             remedy = "Use types that JSON can hold: str, int, list[...], Literal[...], a dataclass, a model."
             raise InputError(f"The type cannot be used: {_clip(reason, 300)}.", remedy) from None
-        return cls(schema, functools.partial(_check_type, adapter))
+        return cls(schema, functools.partial(_check_type, adapter, schema))
 
     @classmethod
     def for_schema(cls, schema: Json) -> "Validator":
@@ -74,14 +75,19 @@ class Validator:
         return cls(schema, functools.partial(_check_schema, dialect(schema, registry=referencing.Registry())))
 
 
-def _check_type(adapter: Any, value: Any) -> Any:
+def _check_type(adapter: Any, schema: Json, value: Any) -> Any:
     from pydantic import ValidationError
 
     try:
-        return adapter.validate_json(json.dumps(value))
+        instance = adapter.validate_json(json.dumps(value))
     except ValidationError as error:
         faults = error.errors(include_input=False)[:_MOST_FAULTS]
-    raise Invalid("; ".join(f"{_path(fault['loc'])}: {_broken_type_rule(fault)}" for fault in faults))
+        lines = [f"{_path(fault['loc'])}: {_broken_type_rule(fault)}" for fault in faults]
+    else:
+        lines = [f"{_path(steps)}: unknown key" for steps in unknown_keys(value, schema)[:_MOST_FAULTS]]
+        if not lines:
+            return instance
+    raise Invalid("; ".join(lines))
 
 
 def _broken_type_rule(fault: Any) -> str:

@@ -18,6 +18,7 @@ from nbprovider.settings.loading import load_config
 from nbprovider.settings.provider import Provider
 
 _MODELS_SHOWN = 20
+_MOST_PIPED_CHARACTERS = 2**16
 # How long a sign-in that the user says is approved may take to arrive, before they are asked again.
 _ARRIVAL_SECONDS = 5.0
 
@@ -29,10 +30,16 @@ class Console:
     piped: bool = False
 
     def ask(self, prompt: str, *, secret: bool = False) -> str:
+        answer = self._read(prompt, secret)
+        if not secret:
+            login.check_no_key(answer)
+        return answer
+
+    def _read(self, prompt: str, secret: bool) -> str:
         try:
             if not self.piped:
                 return (getpass.getpass if secret else input)(f"{prompt}: ").strip()
-            if line := sys.stdin and sys.stdin.readline(2**16):
+            if line := sys.stdin and sys.stdin.readline(_MOST_PIPED_CHARACTERS):
                 return line.strip()
         except EOFError:
             pass
@@ -73,6 +80,21 @@ def log_in(console: Console, provider: Provider, device: bool = False) -> list[B
     if key := console.ask(f"API key for {provider.name} (or Enter, to {otherwise})", secret=True):
         return login.store_key(provider.name, key)
     return _sign_in(console, provider, False) if profile.login_flow else ["No key was stored."]
+
+
+def log_in_alone(console: Console, provider: Provider, device: bool) -> list[Block]:
+    """With no other question to answer, all that is piped in is the key."""
+    if not console.piped or device or not login.takes_key(provider):
+        return log_in(console, provider, device)
+    try:
+        text = sys.stdin.read(_MOST_PIPED_CHARACTERS) if sys.stdin else ""
+    except UnicodeDecodeError:
+        raise InputError("Standard input is not plain text.", "Save the key's file as UTF-8.") from None
+    if not text.strip():
+        raise InputError(
+            "Standard input is empty, so no key was stored.", "Pipe the key in, or run this in a terminal."
+        )
+    return login.store_key(provider.name, text)
 
 
 def _choose_provider(console: Console) -> Provider:

@@ -1,18 +1,20 @@
 """Storing a key, signing in, and undoing either."""
 
+import contextlib
 import importlib
+import re
 from collections.abc import Callable
 from typing import NoReturn
 
 from nbprovider import redaction
-from nbprovider.auth.keys import find_key
+from nbprovider.auth.keys import find_key, remember_known_keys
 from nbprovider.auth.login import Login, LoginState
 from nbprovider.auth.select import aws_credential
 from nbprovider.commands import choices
 from nbprovider.commands.readiness import active_provider, with_tilde
 from nbprovider.commands.report import Block
 from nbprovider.commands.stored_keys import KEY_SUFFIX, finds_key_unaided, new_key_name, own_keys
-from nbprovider.errors import InputError, ProviderNotConfigured
+from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
 from nbprovider.runtime import bridge
 from nbprovider.settings import secrets
 from nbprovider.settings.catalog import CUSTOM
@@ -24,6 +26,11 @@ from nbprovider.settings.routes import provider_named
 
 # Longer than any built-in's name, and shorter than any key.
 _LONGEST_LIKELY_NAME = 19
+# The long unbroken run sets a key apart from a model such as `pplx-70b-online`.
+_KEY_SHAPE = re.compile(
+    r"^\s*sk-\S{12}"
+    r"|(?<![\w-])(?:sk-[\w-]{32}|AIza[\w-]{16}|(?:gsk_|xai-|pplx-|fw_|hf_|csk-|ABSK)[A-Za-z0-9]{16})"
+)
 
 
 def login_request(words: tuple[str, ...]) -> tuple[Provider, bool]:
@@ -51,6 +58,22 @@ def named_provider(config: Config, name: str) -> Provider:
     return provider
 
 
+def holds_key(text: str) -> bool:
+    """Whether it has the shape of a key, or holds one that we know."""
+    with contextlib.suppress(ConfigError):
+        remember_known_keys(config := load_config())
+        # A local server's key is often just its name.
+        name, _, model = text.partition("/")
+        text = model if config.provider(name) else text
+    return bool(_KEY_SHAPE.search(text)) or redaction.mask(text) != text
+
+
+def check_no_key(*words: str | None) -> None:
+    """For words that would be saved or shown."""
+    if keys := [word for word in words if word and holds_key(word)]:
+        refuse_key(*keys)
+
+
 def refuse_key(*words: str) -> NoReturn:
     for word in words:
         if len(word) > _LONGEST_LIKELY_NAME:
@@ -69,7 +92,7 @@ def takes_key(provider: Provider) -> bool:
 def store_key(name: str, text: str) -> list[Block]:
     config = load_config()
     provider = named_provider(config, name)
-    key, secret = secrets.clean_key(text, "what was entered"), new_key_name(config, provider)
+    key, secret = secrets.entered_key(text), new_key_name(config, provider)
     place = _attach(config, provider, secret, lambda: secrets.write(secret, key))
     return [f"The key of `{provider.name}` is saved in {with_tilde(place)}.", *_activate(config, provider)]
 

@@ -12,6 +12,7 @@ from nbprovider.settings.config import Config
 from nbprovider.settings.loading import load_config
 from nbprovider.settings.provider import Provider
 from nbprovider.settings.routes import provider_named, resolve
+from nbprovider.settings.spelling import mistyped
 
 # By provider, for Tab completion, which never touches the network.
 discovered: dict[str, list[str]] = {}
@@ -21,6 +22,7 @@ class Listing(NamedTuple):
     provider: str
     models: list[str]
     error: NbProviderError | None = None
+    advice: str = ""
 
 
 class Found(NamedTuple):
@@ -44,6 +46,10 @@ async def discover(config: Config, provider: Provider) -> Listing:
         discovered[provider.name] = await list_models(config, provider)
     except NbProviderError as error:
         return Listing(provider.name, [], error)
+    if not discovered[provider.name] and provider.profile.discovery == "tags":
+        return Listing(
+            provider.name, [], advice=f"Get one with `ollama pull {provider.profile.default_model}`."
+        )
     return Listing(provider.name, discovered[provider.name])
 
 
@@ -74,6 +80,9 @@ def models_report(found: Found, most: int | None = None) -> list[Block]:
         blocks.append(f"And {len(ids) - len(rows):,} more. `%llm models WORD` shows those that hold a word.")
     if not ids:
         blocks.append(f"No model matches `{found.word}`." if found.word else "No models were found.")
+        meant = found.word and mistyped(found.word, (provider.name for provider in load_config().providers()))
+        if meant and meant != found.word:
+            blocks.append(f"Did you mean the provider? `%llm models {meant}` lists its models.")
     return [*blocks, providers_table(found)]
 
 
@@ -83,6 +92,6 @@ def providers_table(found: Found) -> Table:
 
 def _summary(listing: Listing) -> tuple[Cell, ...]:
     if listing.error is None:
-        return listing.provider, f"{len(listing.models):,}", ""
+        return listing.provider, f"{len(listing.models):,}", listing.advice
     chip = Chip("not reached", "warn") if isinstance(listing.error, Unreachable) else Chip("failed", "bad")
     return listing.provider, chip, with_tilde(str(listing.error))

@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 
 from nbprovider.auth.keys import find_key
 from nbprovider.commands import choices
-from nbprovider.commands.login import named_provider, refuse_key
+from nbprovider.commands.login import check_no_key, holds_key, named_provider, refuse_key
 from nbprovider.commands.models import discovered
 from nbprovider.commands.readiness import active_provider, destination
 from nbprovider.commands.report import Block
 from nbprovider.commands.stored_keys import own_keys
 from nbprovider.errors import ConfigError, InputError
-from nbprovider.redaction import mask
 from nbprovider.settings import secrets
 from nbprovider.settings.catalog import CUSTOM
 from nbprovider.settings.checks import PROVIDER_KEYS
@@ -29,11 +28,12 @@ from nbprovider.settings.spelling import suggest
 TABLES = ("model_transports", "headers")
 _ONLY_IN_THE_FILE = ("name", "type", "login_url", "prices", "quirks")
 SIMPLE_KEYS = tuple(key for key in PROVIDER_KEYS if key not in (*TABLES, *_ONLY_IN_THE_FILE, "api_key"))
-_LOOKS_LIKE_A_KEY = re.compile(r"sk-\S{12}|(bearer|basic) ", re.IGNORECASE)
+_AUTH_SCHEME = re.compile(r"(bearer|basic) ", re.IGNORECASE)
 
 
 def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
     """Add a custom endpoint or change its address. The address `off` removes it."""
+    check_no_key(name, url, wire)
     config = load_config()
     known = config.provider(name := _checked("name", name))
     if known and known.type != CUSTOM:
@@ -66,6 +66,7 @@ def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> list[Block]:
     values: dict[str, Any] = {}
     for path, text in pairs:
         key, _, entry = path.partition(".")
+        check_no_key(key, entry)
         if key == "api_key" or _is_secret(entry if key == "headers" else "", text):
             refuse_key(text)
         if key in TABLES and entry:
@@ -97,7 +98,7 @@ def _split(assignment: str) -> tuple[str, str]:
 def _is_secret(header: str, text: str) -> bool:
     if not text or SECRET_PREFIX in text:
         return False
-    return bool(SECRET_HEADER.search(header.lower()) or _LOOKS_LIKE_A_KEY.match(text) or mask(text) != text)
+    return bool(SECRET_HEADER.search(header.lower()) or _AUTH_SCHEME.match(text) or holds_key(text))
 
 
 def _checked(key: str, value: Any) -> Any:

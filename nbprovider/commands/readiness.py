@@ -124,7 +124,8 @@ def _aws(config: Config, provider: Provider) -> Readiness:
 
 def _embedded(config: Config, provider: Provider) -> Readiness:
     if importlib.util.find_spec("xllamacpp") is None:
-        return Readiness(Chip("needs installing", "warn"), 'run `pip install "nbprovider[embedded]"`')
+        step = 'run `pip install ".[embedded]"` in the nbprovider checkout, with the Python of this kernel'
+        return Readiness(Chip("needs installing", "warn"), step)
     models = [provider.model] if provider.model else [DEFAULT_MODEL, FALLBACK_MODEL]
     if any(model_file(model).exists() for model in models):
         return Readiness(READY, NO_KEY, usable=True)

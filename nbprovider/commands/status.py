@@ -3,11 +3,13 @@
 from nbprovider.accounting.budget import budget
 from nbprovider.accounting.money import dollars
 from nbprovider.client.stored import Replay
+from nbprovider.client.turn import chain_route
 from nbprovider.commands.choices import no_fast_mode
 from nbprovider.commands.readiness import Readiness, destination, readiness, with_tilde
 from nbprovider.commands.report import Block, Cell, Chip, Table
 from nbprovider.errors import ConfigError
 from nbprovider.runtime import bridge
+from nbprovider.settings import secrets
 from nbprovider.settings.config import Config
 from nbprovider.settings.loading import config_path, load_config
 from nbprovider.settings.provider import Provider
@@ -26,7 +28,7 @@ def status() -> list[Block]:
         return [Table((), [broken, file]), with_tilde(str(problem))]
 
     states = {provider.name: readiness(config, provider) for provider in config.providers()}
-    problems: list[Block] = []
+    problems = _store_problems()
     active = ""
     try:
         route = resolve(config, None)
@@ -36,7 +38,7 @@ def status() -> list[Block]:
     else:
         active = route.provider.name
         rows = _active_rows(config, route)
-        if not states[active].usable:
+        if not states[active].usable and not problems:
             problems.append(
                 f"`{active}` cannot answer yet ({states[active].chip}). "
                 f"Run `%llm setup` or `%llm login {active}`, or choose another with `%llm use MODEL`."
@@ -44,8 +46,25 @@ def status() -> list[Block]:
     return [
         Table((), [*rows, *_general_rows(config), file]),
         *problems,
+        *filter(None, (_fallback_problem(config, states, entry) for entry in config.chain)),
         *_providers(config, states, active),
     ]
+
+
+def _store_problems() -> list[Block]:
+    try:
+        secrets.names()
+    except ConfigError as problem:
+        return [with_tilde(f"No stored key or sign-in can be used. {problem}")]
+    return []
+
+
+def _fallback_problem(config: Config, states: dict[str, Readiness], entry: str) -> str:
+    try:
+        name = chain_route(config, entry).provider.name
+    except ConfigError as problem:
+        return with_tilde(f"The fallback `{entry}` cannot be used. {problem}")
+    return "" if states[name].usable else f"The fallback `{entry}` cannot answer yet ({states[name].chip})."
 
 
 def _active_rows(config: Config, route: Route) -> list[Row]:

@@ -45,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(name: str, words: list[str]) -> list[Block]:
     if name == "--version":
         return [f"nbprovider {__version__}"]
+    from nbprovider.commands.login import check_no_key
+
     commands = _commands()
     if name == "help" or {"-h", "--help"} & {name, *words}:
         rows = [(f"{name} {command.arguments}", command.help) for name, command in commands.items()]
@@ -57,6 +59,7 @@ def _run(name: str, words: list[str]) -> list[Block]:
     except TypeError:
         usage = f"Write: nbprovider {name} {command.arguments}".strip()
         raise InputError(f"`nbprovider {name}` cannot take that.", usage) from None
+    check_no_key(*words)
     return command.run(*words)
 
 
@@ -76,7 +79,7 @@ def _commands() -> dict[str, _Command]:
         "login": _Command(
             "PROVIDER [--device]",
             "Store a key, typed or piped in, or sign in.",
-            lambda *words: dialogue.log_in(console, *login.login_request(words)),
+            lambda *words: dialogue.log_in_alone(console, *login.login_request(words)),
         ),
         "logout": _Command("PROVIDER", "Remove a stored key or sign-in.", login.logout),
         "endpoint": _Command("NAME URL|off [WIRE]", "Add, change or remove an endpoint.", providers.endpoint),

@@ -39,10 +39,9 @@ def last_failure(log: CellLog) -> Described:
         sections.append("\n".join(["<variables>", *variables, "</variables>"]))
     shortened = len(cell.source) > SOURCE_LIMIT
     kind = re.split(r"[:\n]", cell.error, maxsplit=1)[0]
-    note = (
-        f"the failed cell{' (cut)' if shortened else ''}, its {kind}, "
-        f"and the types and shapes of {count(len(variables), 'variable')}"
-    )
+    held = f"The prompt holds the failed cell{' (cut)' if shortened else ''}"
+    outlined = f"the types and shapes of {count(len(variables), 'variable')}"
+    note = f"{held}, its {kind}, and {outlined}." if variables else f"{held} and its {kind}."
     return Described(mask("\n".join(sections)), (), mask(note), shortened)
 
 

@@ -3,15 +3,20 @@
 import sys
 import typing
 from collections import ChainMap
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from nbprovider.chat.options import Options
 from nbprovider.errors import InputError
 from nbprovider.messages import ToolCall
 from nbprovider.notebook.cell_options import CellOptions
+from nbprovider.notebook.rendering.outputs import shows_html
 from nbprovider.notebook.session import Session
 
+if TYPE_CHECKING:
+    from nbprovider.chat.references.described import Described
+
 _PASSED_ON = ("model", "system", "effort", "fast", "max_tokens", "temperature", "cache", "attach", "fresh")
+_LONGEST_APPROVAL_LINE = 200
 # So that `-t Literal[...]` works without an import.
 _TYPING_NAMES = {name: getattr(typing, name) for name in ("Annotated", "Any", "Literal", "Optional", "Union")}
 
@@ -26,11 +31,29 @@ def options_for(session: Session, line: CellOptions) -> Options:
         options["type"] = evaluate(session, line.type, "--type")
     if line.tool:
         options["tools"] = [_tool(session, name) for name in line.tool]
+        if shows_html(session.shell):
+            from nbprovider.notebook.plotting_tools import showing_figures
+
+            options["tools"] = showing_figures(options["tools"])
     if line.approve:
         if not session.can_ask_user:
             raise _nobody_to_ask()
         options["approve"] = _approve
     return cast(Options, options)
+
+
+def unused_lets(line: CellOptions, body: str) -> "list[Described]":
+    """Context with no text: a note for each `--let` name that nothing refers to."""
+    if not line.let:
+        return []
+    from nbprovider.chat.references.described import Described
+    from nbprovider.chat.references.template import Template
+
+    used = () if line.raw else (*Template(body).names, *Template(line.system or "").names)
+    notes = (
+        f"--let {name} was not sent: nothing refers to @{name}." for name, _ in line.let if name not in used
+    )
+    return [Described("", (), note) for note in notes]
 
 
 def evaluate(session: Session, expression: str, option: str) -> Any:
@@ -71,10 +94,24 @@ def _tool(session: Session, name: str) -> Any:
 def _approve(call: ToolCall) -> bool:
     # `repr` writes out control characters, so the model cannot disguise what it asks for.
     arguments = ", ".join(f"{repr(name)[1:-1]}={value!r}" for name, value in (call.arguments or {}).items())
+    if len(arguments) > _LONGEST_APPROVAL_LINE:
+        print(_in_full(call), flush=True)
+        arguments = "the arguments above"
     try:
         return input(f"Run {call.name}({arguments})? [y/N] ").strip().lower() in ("y", "yes")
     except (EOFError, NotImplementedError):
         raise _nobody_to_ask() from None
+
+
+def _in_full(call: ToolCall) -> str:
+    """Text keeps its lines, behind a margin that sets it apart from ours."""
+    lines = [f"{call.name} is called with:"]
+    for name, value in (call.arguments or {}).items():
+        if isinstance(value, str) and "\n" in value:
+            lines += [f"  {name}:", *(f"    | {line}" for line in value.split("\n"))]
+        else:
+            lines.append(f"  {name}: {value!r}")
+    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
 
 
 def _nobody_to_ask() -> InputError:

@@ -4,7 +4,7 @@ import functools
 import sys
 
 from nbprovider.commands import choices, dialogue, providers
-from nbprovider.commands.login import login_request
+from nbprovider.commands.login import check_no_key, login_request
 from nbprovider.commands.login import logout as log_out
 from nbprovider.commands.models import find_models, models_report
 from nbprovider.commands.report import Block, report_text
@@ -36,6 +36,7 @@ def status(session: Session) -> None:
 
 
 def use(session: Session, *words: str) -> None:
+    check_no_key(*words)
     models = [word for word in words if word != "--no-save"]
     if len(models) != 1 or models[0].startswith("-"):
         raise usage_error("use")
@@ -43,6 +44,7 @@ def use(session: Session, *words: str) -> None:
 
 
 def models(session: Session, provider: str | None = None, word: str = "") -> None:
+    check_no_key(provider, word)
     found = find_models(provider, word)
     if len(found.ids) <= _SHORT_TABLE_ROWS or not shows_html(session.shell):
         show_report(session.shell, *models_report(found))
@@ -89,14 +91,17 @@ def fast(session: Session, switch: str | None = None) -> None:
 
 
 def effort(session: Session, level: str | None = None) -> None:
+    check_no_key(level)
     show_report(session.shell, *choices.effort(level))
 
 
 def fallback(session: Session, *entries: str) -> None:
+    check_no_key(*entries)
     show_report(session.shell, *choices.fallback(entries or None))
 
 
 def alias(session: Session, name: str | None = None, model: str | None = None) -> None:
+    check_no_key(name, model)
     show_report(session.shell, *choices.alias(name, model))
 
 

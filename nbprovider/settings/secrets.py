@@ -25,6 +25,8 @@ _LOCK_SECONDS = 30.0
 _TOO_LARGE_FOR_WINDOWS = 1783
 _NAME = r"(?!\.)[A-Za-z0-9_.-]{1,128}(?<!\.)"
 _STRAY_IN_KEY = r"[^!-~]|[\"'`<>]"
+# In a key, `=` is padding and comes last.
+_ASSIGNMENT = r"\ufeff?\s*+(?:export |set )?[A-Za-z_]\w*+ *+= *+[^=\s]"
 
 # Either {"value": ...}, or {"keyring": entry, "stamp": ...} with a new stamp for each value.
 Listing = dict[str, dict[str, str]]
@@ -123,7 +125,7 @@ def check_name(name: str) -> None:
 
 def clean_key(text: str, source: str) -> str:
     """A pasted key without the spaces and newlines around it. `source` says where it came from."""
-    key = text.strip()
+    key = text.removeprefix("\ufeff").strip()
     if not key:
         fault = "is empty"
     elif len(key) > MAX_KEY_CHARACTERS:
@@ -134,6 +136,18 @@ def clean_key(text: str, source: str) -> str:
         redaction.remember(key)
         return key
     raise ConfigError(f"The key from {source} {fault}.", "Copy the key again, with nothing around it.")
+
+
+def entered_key(text: str) -> str:
+    """As `clean_key`, for what a person pastes, which may be more of a file than the key."""
+    if len(text.strip().splitlines()) > 1:
+        fault = "has more than one line"
+    elif re.match(_ASSIGNMENT, text):
+        # Not unwrapped, since the variable may be another provider's.
+        fault = "is a `NAME=value` line"
+    else:
+        return clean_key(text, "what was entered")
+    raise ConfigError(f"What was entered {fault}, so no key was stored.", "Give the key alone.")
 
 
 def _path() -> Path:

@@ -12,6 +12,7 @@ from nbprovider.auth import chatgpt, chatgpt_login, chatgpt_tokens, oauth, openr
 from nbprovider.errors import LoginFailed
 from nbprovider.settings import secrets
 from tests.fakes.issuer import PORT, FakeIssuer, callback_port, port_is_free, visit
+from tests.support.providers import eventually
 
 USER_CODE, POLL = "/api/accounts/deviceauth/usercode", "/api/accounts/deviceauth/token"
 
@@ -236,7 +237,9 @@ def test_openrouter_with_a_wrong_code_keeps_the_old_key(begin):
     secrets.write("openrouter.api_key", "old")
     login = begin(openrouter, device=True)
     login.paste("mistyped-code-123")
-    assert "403" in ended(login).message
+    assert eventually(lambda: "403" in login.state.message)
+    login.cancel()
+    assert ended(login).phase == "cancelled"
     assert secrets.read("openrouter.api_key").value == "old"
 
 
@@ -253,3 +256,13 @@ def test_a_redirect_gives_its_code_only_with_the_exact_state(code, state):
 def test_text_with_no_code_is_refused(text):
     with pytest.raises(LoginFailed):
         oauth.read_code(text, "s")
+
+
+@pytest.mark.parametrize("service", [chatgpt, openrouter])
+@pytest.mark.parametrize("junk", ["hello there", "https://example.com/?q=1", "é"])
+def test_a_wrong_paste_is_asked_for_again(issuer, begin, service, junk):
+    login = begin(service)
+    login.paste(junk)
+    assert eventually(lambda: "Try again" in login.state.message)
+    login.paste(issuer.approve(login.state.url))
+    assert ended(login).phase == "connected"

@@ -7,7 +7,8 @@ from typing import Literal
 import pydantic
 import pytest
 
-from nbprovider import Chat, MalformedOutput, ask
+from nbprovider import Chat, InputError, MalformedOutput, ask
+from nbprovider.chat.typed import output_type
 from tests.fakes import Call, Fail, Say
 
 
@@ -74,6 +75,8 @@ def test_the_providers_own_schema_mode_is_used(any_wire):
     [
         (Point, '```json\n{"x": 1}\n```', Point(1), ()),
         (Point, "{'x': 1,}", Point(1), ("JSON repaired",)),
+        (Point, 'Sure:\n```json\n{"x": 1}\n```\nAnything else?', Point(1), ("JSON repaired",)),
+        (Point, 'Here it is: {"x": 1}', Point(1), ("JSON repaired",)),
         (list[int], "[1, 2]", [1, 2], ()),
         (Topic, "bug", "bug", ("JSON repaired",)),
     ],
@@ -142,3 +145,51 @@ def test_tools_then_a_typed_result(any_wire):
 
     any_wire.queue(Say(calls=[Call("measure")]), GOOD)
     assert ask("Measure", tools=[measure], type=Point).value == Point(1)
+
+
+class Loose(pydantic.BaseModel):
+    customer: str | None = None
+    parts: "list[Loose] | Point | None" = None
+    named: dict[str, Point] = {}
+
+
+class Open(pydantic.BaseModel, extra="allow"):
+    inner: Loose | None = None
+
+
+@pytest.mark.parametrize(
+    ("type", "data"),
+    [
+        (Loose, {"Customer": "Acme"}),
+        (Loose, {"result": {"customer": "Acme"}}),
+        (Loose, {"parts": [{"Customer": "Acme"}]}),
+        (Loose, {"parts": {"x": 1, "y": "Acme"}}),
+        (Loose, {"named": {"a": {"x": 1, "y": "Acme"}}}),
+        (Open, {"inner": {"Customer": "Acme"}}),
+        (tuple[int, Loose], {"value": [1, {"Customer": "Acme"}]}),
+    ],
+)
+def test_a_key_that_the_schema_forbids_is_invalid(type, data):
+    with pytest.raises(ValueError, match="unknown key") as raised:
+        output_type(type).read(json.dumps(data))
+    assert "Acme" not in str(raised.value)
+
+
+def test_a_type_that_allows_extras_stays_open():
+    assert output_type(Open).read('{"more": {"a": 1}}').value.more == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    "text", ['A: {"x": 1} or {"x": 2}', 'So {"a": {"x": 1}', '```\n{"x": 1}\n```\nor\n```\n{"x": 2}\n```']
+)
+def test_json_among_prose_is_never_guessed_at(text):
+    with pytest.raises(ValueError, match="JSON"):
+        output_type(Point).read(text)
+
+
+@pytest.mark.parametrize("type", [{"name": "str"}, {"title": "str", "format": "str"}, {"name": str}, {}])
+def test_a_dict_that_is_no_schema_is_refused_unsent(connect, type):
+    server = connect()
+    with pytest.raises(InputError, match="any answer"):
+        ask("Extract", type=type)
+    assert server.requests == []

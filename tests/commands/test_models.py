@@ -49,3 +49,12 @@ def test_a_filter_works_with_or_without_a_provider(gateway):
 
 def test_a_shortened_table_says_how_many_are_left_out(gateway):
     assert "And 1 more" in report_text(*models_report(find_models("gateway"), most=1))
+
+
+def test_a_mistyped_provider_is_suggested(gateway):
+    assert "`%llm models anthropic`" in report_text(*models_report(find_models("antropic")))
+
+
+def test_ollama_with_nothing_pulled_says_how_to_get_a_model(connect):
+    connect("ollama").models = []
+    assert "ollama pull" in report_text(*models_report(find_models("ollama")))

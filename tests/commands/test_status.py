@@ -86,3 +86,17 @@ def test_chain_aliases_budget_and_replay_are_shown_when_on(connect, tmp_path):
     assert "`quick` is `gateway/small`" in text
     assert "spent of $5" in text
     assert "Replay on, and offline" in text
+
+
+def test_a_fallback_that_cannot_answer_is_flagged(connect):
+    connect()
+    connect.configure(fallback={"chain": ["groq/a", "nowhere/b"]})
+    assert "`groq/a` cannot answer yet (needs a key)" in shown()
+    assert "`nowhere/b` cannot be used" in shown()
+
+
+def test_a_damaged_store_is_named_as_the_cause(connect, home):
+    connect.block(name="openai")
+    (home / "secrets.json").write_text("{")
+    assert "No stored key or sign-in can be used" in shown()
+    assert "%llm login openai" not in shown()

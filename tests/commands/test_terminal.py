@@ -54,7 +54,7 @@ def test_setup_is_a_short_dialogue(run):
         (["use"], "Write: nbprovider use MODEL"),
         (["use", "olama/x"], "Did you mean `ollama/x`?"),
         (["fast", "maybe"], "`on` or `off`"),
-        (["login", "openai"], "nobody can answer"),
+        (["login", "openai"], "Standard input is empty"),
         (["login", "openai", "--device"], "no sign-in by code"),
         (["login", "openai", "hunter2"], "cannot go on this line"),
         (["logout", "openai", "hunter2"], "cannot take that"),
@@ -89,3 +89,26 @@ def test_a_code_from_the_browser_is_pasted(connect):
             out, _ = process.communicate(issuer.approve(url.strip()) + "\n", timeout=60)
         assert issuer.accepts(secrets.read("openrouter.api_key").value)
     assert (process.returncode, "Signed in" in out) == (0, True)
+
+
+@pytest.mark.parametrize("text", [f"OPENAI_API_KEY={KEY}\n", f"export K={KEY}", f"old\n{KEY}\n"])
+def test_more_than_a_key_is_not_stored(run, text):
+    code, _, error = run("login", "openai", answers=text)
+    assert (code, secrets.names(), KEY in error) == (1, [], False)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"), [(f"\ufeff{KEY}\r\n", KEY), (f"\n{KEY}\n\n", KEY), ("YWJjZA==", "YWJjZA==")]
+)
+def test_a_key_is_stored_without_what_a_file_adds(run, text, key):
+    run("login", "openai", answers=text)
+    assert secrets.read("openai.api_key").value == key
+
+
+@pytest.mark.parametrize("prefix", ["AIzaSy", "gsk_", "xai-", "pplx-", "fw_"])
+@pytest.mark.parametrize("line", ["use openai/{}", "set openai model={}", "fallback {}", "alias a {}"])
+def test_a_key_is_no_model(run, home, prefix, line):
+    key = prefix + "a1B2" * 6 + line[0]
+    code, out, error = run(*line.format(key).split())
+    assert (code, key in out + error, (home / "config.toml").exists()) == (1, False, False)
+    assert run("use", "openai/pplx-70b-online")[0] == 0

@@ -18,6 +18,7 @@ _SIGNATURES = {
     b"GIF89a": "image/gif",
     b"%PDF-": "application/pdf",
 }
+_MEDIA_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".tif", ".tiff", ".bmp", ".heic")
 _SUPPORTED = "Attach UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image."
 
 
@@ -27,6 +28,8 @@ def attach(path: str | os.PathLike[str]) -> Described:
     data = _read(file)
     if media_type_of(data):
         return describe_media(data, file.name)
+    if file.suffix.lower() in _MEDIA_SUFFIXES and not data:
+        raise InputError(f"{file} is empty (0 bytes).", "Save it again.")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -52,6 +55,8 @@ def describe_media(data: bytes, name: str) -> Described:
 
 def describe_attachment(attachment: Attachment) -> Described:
     size = len(attachment.data)
+    if not size:
+        raise InputError(f"{attachment.name} is empty (0 bytes).", _SUPPORTED)
     _check_size(attachment.name, size)
     kind = "image" if attachment.is_image else "PDF"
     note = f"{attachment.name}: {kind} attached, {max(1, round(size / 1000)):,} kB"

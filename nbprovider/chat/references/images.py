@@ -36,11 +36,22 @@ def _figure_of(value: Any) -> Any:
         value = value.flat[0]
     elif is_a(value, "seaborn.axisgrid", "_BaseGrid"):
         value = value.figure
+    elif drawn_on := _figure_under(value):
+        value = drawn_on
     if not (is_a(value, "matplotlib.axes", "Axes") or is_a(value, "matplotlib.figure", "FigureBase")):
         return None
     while value.figure is not value:
         value = value.figure
     return value
+
+
+def _figure_under(value: Any) -> Any:
+    """The one figure that holds what `plt.plot`, `plt.bar` or `plt.imshow` returned."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(is_a(item, "matplotlib.artist", "Artist") for item in items):
+        return None
+    figures = {item.figure for item in items}
+    return figures.pop() if len(figures) == 1 else None
 
 
 def _render(figure: Any) -> bytes:

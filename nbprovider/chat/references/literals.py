@@ -17,6 +17,7 @@ from nbprovider.redaction import mask
 Special = Callable[[object, str], Described | None]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_ONLY_A_TYPE = re.compile(r"<(?:[\w.]+ object|generator object \S+)>")
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _SCALARS = (
     ("numpy", "number", "bool_", "datetime64"),
@@ -56,6 +57,8 @@ def describe_literal(value: object, name: str, special: Special) -> Described:
     notes = [f"{name}: {kind}{', shortened' if writer.shortened else ''}"]
     if writer.opaque:
         notes.append("an object with no repr gave only its attribute names (see nbprovider.register)")
+    if writer.bare:
+        notes.append("an object gave only its type, and no data (compute a result from it with --let)")
     if writer.attachments:
         notes.append(f"{count(len(writer.attachments), 'attachment')}")
     return Described(text, tuple(writer.attachments), "; ".join(notes), writer.shortened)
@@ -103,6 +106,7 @@ class _Writer:
         self.attachments: dict[Attachment, None] = {}
         self.shortened = False
         self.opaque = False
+        self.bare = False
 
     def write(self, value: Any) -> str:
         if type(value) in _NUMBERS:
@@ -169,7 +173,9 @@ class _Writer:
             self.opaque = True
             names = ", ".join(name for name in getattr(value, "__dict__", ()) if not name.startswith("_"))
             return f"<{type(value).__name__} object{f' with attributes {names}' if names else ''}>"
-        return without_addresses(repr(value))
+        text = without_addresses(repr(value))
+        self.bare |= bool(_ONLY_A_TYPE.fullmatch(text))
+        return text
 
     def _next_name(self) -> str:
         return f"{self._name} item {len(self.attachments) + 1}" if self.attachments else f"{self._name} item"

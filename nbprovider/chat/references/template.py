@@ -5,10 +5,13 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from nbprovider.messages import Attachment, Span, Text
+from nbprovider.settings.spelling import mistyped
 
 if TYPE_CHECKING:
     from nbprovider.chat.references.described import Described
     from nbprovider.chat.references.scanner import Reference
+
+_MOST_CHECKED_NAMES = 20
 
 
 class Prompt(NamedTuple):
@@ -29,6 +32,7 @@ class Template:
             self._references = scan(body)
         self.names = tuple(dict.fromkeys(found.name for found in self._references))
         self.braced = tuple(dict.fromkeys(found.name for found in self._references if found.braced))
+        self._misses: tuple[str, ...] | None = None
         self._followed_by_code = {
             found.name for found in self._references if not found.braced and _is_code(body, found.end)
         }
@@ -37,9 +41,9 @@ class Template:
         """Unknown names stay as typed, and what is inserted is never scanned."""
         known = {name: _describer()(values[name], name) for name in self.names if name in values}
         if not known:
-            return Prompt(Text(self.body))
+            return Prompt(Text(self.body), notes=self._near_misses(values))
         attachments: dict[Attachment, None] = {}
-        notes = []
+        notes = [*self._near_misses(values)]
         for name, described in known.items():
             for attachment in described.attachments:
                 attachments[attachment] = None
@@ -48,6 +52,18 @@ class Template:
             if name in self._followed_by_code:
                 notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")
         return Prompt(self._text(known), tuple(attachments), tuple(dict.fromkeys(notes)))
+
+    def _near_misses(self, values: Mapping[str, object]) -> tuple[str, ...]:
+        """Looked for once, since every row of a job has the same names."""
+        if self._misses is None:
+            unknown = [name for name in self.names if name not in values][:_MOST_CHECKED_NAMES]
+            names = [n for n in values if isinstance(n, str) and not n.startswith("_")] if unknown else []
+            self._misses = tuple(
+                f"@{name} is no variable, so it went as typed. Did you mean @{meant}?"
+                for name in unknown
+                if (meant := mistyped(name, names))
+            )
+        return self._misses
 
     def _text(self, known: Mapping[str, "Described"]) -> Text:
         pieces: list[str] = []

@@ -12,6 +12,7 @@ from pydantic import Field
 from nbprovider.chat.tools.results import MAX_RESULT_CHARACTERS
 from nbprovider.chat.tools.tool import Tool
 from nbprovider.errors import InputError
+from nbprovider.redaction import MASK, mask
 from nbprovider.runtime.files import PRIVATE, replace_file
 from nbprovider.settings import paths
 
@@ -27,7 +28,8 @@ def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
         path: Relative to the working folder.
         offset: The number of characters to skip.
     """
-    text = _read_text(_locate(path), path)
+    # Masked first, since the end of a part could divide a key.
+    text = mask(_read_text(_locate(path), path))
     end = offset + _PAGE_CHARACTERS
     if end >= len(text):
         return text[offset:]
@@ -45,6 +47,7 @@ def write_file(path: str, content: str) -> str:
     if not file.exists():
         return _save(file, path, content, None)
     old = _read(file, path)
+    _protect_keys(path, old.decode(errors="replace"), content)
     return _save(file, path, _with_endings_of(old, content), old)
 
 
@@ -58,6 +61,7 @@ def edit_file(path: str, old_text: Annotated[str, Field(min_length=1)], new_text
     """
     file = _locate(path)
     text = _read_text(file, path)
+    _protect_keys(path, text, old_text, new_text)
     passage = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old_text))))
     found = passage.search(text)
     if found is None:
@@ -72,7 +76,17 @@ def edit_file(path: str, old_text: Annotated[str, Field(min_length=1)], new_text
     )
 
 
+def _protect_keys(path: str, old: str, *given: str) -> None:
+    if any(MASK in text for text in given) and mask(old) != old:
+        raise InputError(
+            f"{path} holds a secret that is shown as {MASK}, and writing that back would destroy it.",
+            f"Nothing was changed. Use edit_file on passages without {MASK}.",
+        )
+
+
 def _locate(path: str) -> Path:
+    if re.match(r"(\./)*~([\w.-]*[/\\]|$)", path):
+        raise InputError(f"{path} names a home folder.", "Give a path relative to the working folder.")
     root = Path.cwd().resolve()
     file = (root / path).resolve()
     if not file.is_relative_to(root):

@@ -111,7 +111,8 @@ class McpServer:
             from nbprovider.chat.tools.mcp_connection import Connection, Target
         except ImportError as error:
             cause = f"MCP servers need version 2 of the mcp package ({error})."
-            raise ConfigError(cause, 'Run: %pip install "nbprovider[mcp]"') from None
+            remedy = 'Run `pip install ".[mcp]"` in the nbprovider checkout, with the Python of this kernel.'
+            raise ConfigError(cause, remedy) from None
         target = Target(self.name, self.command, self.url, self._env, self._folder)
         return Connection(target, self._timeout, self._set_tools)
 

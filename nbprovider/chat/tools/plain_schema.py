@@ -19,6 +19,7 @@ class PlainSchema(GenerateJsonSchema):
         generated = super().generate_inner(schema)
         for part in (generated, self.definitions.get(self.json_to_defs_refs.get(generated.get("$ref")), {})):  # type: ignore[arg-type]
             part.pop("title", None)
-            if "properties" in part:
+            # A class's fields come first, before its config has said whether it allows extras.
+            if "properties" in part and schema.get("type") not in ("model-fields", "dataclass-args"):
                 part.setdefault("additionalProperties", False)
         return generated

@@ -24,7 +24,7 @@ class Toolbox:
         self._servers: list[McpServer] = []
         self._repaired: set[str] = set()
         # The same object twice, as from two overlapping lists, is one tool.
-        for item in {id(item): item for item in _flatten(items)}.values():
+        for item in {id(item): item for item in flatten(items)}.values():
             if isinstance(item, McpServer):
                 self._servers.append(item)
             else:
@@ -81,12 +81,12 @@ class Toolbox:
         return dict(sorted(tools.items()))
 
 
-def _flatten(item: object, depth: int = 0) -> Iterator[object]:
+def flatten(item: object, depth: int = 0) -> Iterator[object]:
     if isinstance(item, list | tuple):
         if depth == _DEEPEST_LIST:
             raise InputError(f"The list of tools contains itself, or is over {_DEEPEST_LIST} lists deep.")
         for member in item:
-            yield from _flatten(member, depth + 1)
+            yield from flatten(member, depth + 1)
     elif isinstance(item, str) and item == "files":
         from nbprovider.chat.tools.files import TOOLS
 

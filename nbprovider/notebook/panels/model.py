@@ -100,7 +100,9 @@ class ModelPicker(Part):
             self._note.fail(listing.error)
             return
         self._models = listing.models
-        self._note.say(f"{len(self._models):,} model{'' if len(self._models) == 1 else 's'} listed.")
+        self._note.say(
+            f"{len(self._models):,} model{'' if len(self._models) == 1 else 's'} listed.", listing.advice
+        )
         self._list()
 
     def _matching(self) -> list[str]:
@@ -119,8 +121,9 @@ class ModelPicker(Part):
             self._choices.value = self._chosen if self._chosen in found else None
 
     def _pick_typed(self) -> None:
-        typed, self._search.value = self._search.value.strip(), ""
-        self._pick(typed)
+        typed, found = self._search.value.strip(), self._matching()
+        self._search.value = ""
+        self._pick(found[0] if typed and len(found) == 1 else typed)
 
     def _pick(self, model: str | None) -> None:
         def save() -> None:

@@ -89,6 +89,10 @@ class Panel:
         self._problem.clear()
         self._guarded(self._refresh)
 
+    def tell(self, text: str) -> None:
+        """Shown at the top until the next refresh."""
+        self._problem.say(text)
+
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
         self._shell.events.unregister("post_run_cell", self._after_cell)

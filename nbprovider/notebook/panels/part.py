@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import ipywidgets
 import traitlets
 
+from nbprovider.commands.login import holds_key
 from nbprovider.commands.readiness import with_tilde
 from nbprovider.commands.report import Block, Chip, encodable
-from nbprovider.errors import NbProviderError
+from nbprovider.errors import InputError, NbProviderError
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.rendering.markup import escape, sentence
 from nbprovider.settings.config import Config
@@ -58,6 +59,10 @@ class Part:
         for part in self._parts:
             part.refresh(config)
 
+    @property
+    def signing_in(self) -> bool:
+        return any(part.signing_in for part in self._parts)
+
     def close(self) -> None:
         self.closed = True
         for closable in (*self._parts, *self._widgets):
@@ -100,7 +105,17 @@ class Part:
 
         def changed(change: Any) -> None:
             if not self.panel.on_worker():
-                self.later(lambda: on_edit(change.new))
+                self.later(lambda: edited(change.new))
+
+        def edited(value: Any) -> None:
+            if kind is ipywidgets.Text and holds_key(value):
+                widget.value = ""
+                self.panel.refresh()
+                raise InputError(
+                    f"That looks like a key, so it was taken out of {widget.description} and not saved.",
+                    "A key goes in the API key field.",
+                )
+            on_edit(value)
 
         widget = self.make(kind, classes, **traits)
         widget.observe(changed, "value")

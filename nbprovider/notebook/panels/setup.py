@@ -41,10 +41,12 @@ class Setup(Part):
         self._chips = self.html(classes="nbp-chips")
         self._pane: Part = self.add(ProviderPane(panel, provider_named(config, self._shown)))
         self._right = self.box(*self._pane.items, classes="nbp-pane")
-        note = self.note()
+        note = self._chain_note = self.note()
+        # An entry that was refused, and the chain that it would have replaced.
+        self._refused: tuple[str, tuple[str, ...]] | None = None
         self._chain = self.text(
             "Fallback",
-            self.saving(note, _save_chain),
+            self.saving(note, self._save_chain),
             "None. Models to try, in order, if the Active one fails",
         )
         self.items = [
@@ -68,7 +70,10 @@ class Setup(Part):
             self._list.options = self._options(config)
         self._list.value = self._shown
         self._active.value = sentence(_active_line(config))
-        self._chain.value = ", ".join(config.chain)
+        if self._refused != (self._chain.value, tuple(config.chain)):
+            self._refused = None
+            self._chain.value = ", ".join(config.chain)
+            self._chain_note.clear()
         active = active_provider(config)
         chips = (_chip(config, provider_named(config, name), name == active) for name in names)
         self._chips.value = "".join(f'<div class="nbp-line">{chip_html(chip)}</div>' for chip in chips)
@@ -79,8 +84,16 @@ class Setup(Part):
         return [*listed, ("+ Custom endpoint", _NEW)]
 
     def _select(self, name: str) -> None:
+        left, was_signing_in = self._shown, self._pane.signing_in
         self._show(load_config(), name)
         self.panel.refresh()
+        if was_signing_in:
+            self.panel.tell(f"The sign-in to `{left}` was cancelled, because you chose another provider.")
+
+    def _save_chain(self, text: str) -> None:
+        self._refused = text, tuple(load_config().chain)
+        choices.fallback(text.replace(",", " ").split())
+        self._refused = None
 
     def _show(self, config: Config, name: str) -> None:
         if name == _NEW:
@@ -118,9 +131,9 @@ class NewEndpoint(Part):
         self._on_added = on_added
         note = self.note()
         add = self.saving(note, self._add)
-        self._name = self.make(ipywidgets.Text, description="Name", placeholder="gateway")
-        self._url = self.make(
-            ipywidgets.Text, description="Base URL", placeholder="https://llm.example.com/v1"
+        self._name = self.control(ipywidgets.Text, bool, description="Name", placeholder="gateway")
+        self._url = self.control(
+            ipywidgets.Text, bool, description="Base URL", placeholder="https://llm.example.com/v1"
         )
         self._wire = self.make(
             ipywidgets.Dropdown, description="Default wire", options=WIRES, value="chat_completions"
@@ -163,7 +176,3 @@ def _active_line(config: Config) -> str:
         return (
             "No model is Active yet. Choose a provider." if unset else f"No model is Active. {problem.cause}"
         )
-
-
-def _save_chain(text: str) -> None:
-    choices.fallback(text.replace(",", " ").split())

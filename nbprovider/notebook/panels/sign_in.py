@@ -10,6 +10,7 @@ from nbprovider.commands import login, providers
 from nbprovider.commands.readiness import NO_KEY, readiness
 from nbprovider.commands.report import Block
 from nbprovider.commands.stored_keys import own_keys
+from nbprovider.notebook.panels.key_field import KeyField
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, Widget, link_html, set_visible
 from nbprovider.notebook.rendering.markup import escape, sentence
@@ -34,6 +35,7 @@ class SignIn(Part):
         self._name, self._on_change = provider.name, on_change
         self._note = self.note()
         self._fields: dict[str, Widget] = {}
+        self._key: KeyField | None = None
         self._state = self.html(classes="nbp-grow nbp-dim" + " nbp-indent" * login.takes_key(provider))
         label = "Remove key" if login.takes_key(provider) else "Sign out"
         self._logout = self.button(label, self.saving(self._note, self._log_out), "nbp-hidden")
@@ -54,7 +56,10 @@ class SignIn(Part):
         state = readiness(config, provider)
         signed_in = provider.profile.auth == "oauth" and state.usable
         self._state.value = _state_html(provider, state.detail, signed_in)
-        set_visible(self._logout, signed_in or bool(provider.api_key or own_keys(config, provider)))
+        stored = bool(provider.api_key or own_keys(config, provider))
+        set_visible(self._logout, signed_in or stored)
+        if self._key:
+            self._key.replaces = stored or state.usable
 
     def _address_fields(self, provider: Provider) -> list[Widget]:
         def field(key: str, label: str, placeholder: str) -> Widget:
@@ -82,11 +87,9 @@ class SignIn(Part):
 
     def _key_field(self, provider: Provider) -> list[Widget]:
         optional = "" if provider.profile.auth == "key" else "Optional. "
-        field = self.secret(
-            "API key", self.saving(self._note, self._store), f"{optional}Paste it and press Enter"
-        )
-        # Leaving the field is what sends its value, so the button has only to take the focus.
-        return [field, self.make(ipywidgets.Button, description="Save key")]
+        store = self.saving(self._note, self._store)
+        self._key = self.add(KeyField(self.panel, self._note, store, f"{optional}Paste it and press Enter"))
+        return self._key.items
 
     def _detection(self) -> Widget:
         from nbprovider.auth.opencode import detect
@@ -110,7 +113,7 @@ class SignIn(Part):
         test.add_done_callback(lambda _: self.later(self.saving(self._note, test.result)))
 
     def _store(self, key: str) -> list[Block]:
-        report = for_a_panel(login.store_key(self._name, key))
+        report = ["The key is saved.", *for_a_panel(login.store_key(self._name, key))]
         self._on_change()
         return report
 
@@ -146,6 +149,10 @@ class BrowserSignIn(Part):
         self._note.clear()
         attempt = self._attempt = login.start_sign_in(self._name, changed, device)
 
+    @property
+    def signing_in(self) -> bool:
+        return self._attempt is not None and not self._attempt.wait(0)
+
     def close(self) -> None:
         self._cancel()
         super().close()
@@ -174,8 +181,8 @@ class BrowserSignIn(Part):
 
 
 def for_a_panel(report: list[Block]) -> list[Block]:
-    """Without the lines that only name the next command, since a panel has a control for it."""
-    return [block for block in report if "`%llm use " not in str(block)]
+    """A panel has its own line for the credential, and a control in place of the next command."""
+    return [block for block in report[1:] if "`%llm use " not in str(block)]
 
 
 def _steps_html(state: LoginState) -> str:

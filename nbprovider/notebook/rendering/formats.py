@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbprovider.errors import InputError
+from nbprovider.notebook.rendering.colours import readable_style
 from nbprovider.notebook.rendering.cuts import Cut, cut_lines, cut_markdown
 from nbprovider.notebook.rendering.highlight import code_block
 from nbprovider.notebook.rendering.markdown import LINK_SCHEMES, markdown_html
@@ -88,6 +89,7 @@ def _sanitised_html(source: str, whole: bool) -> str:
         tags=nh3.ALLOWED_TAGS - {"img", "area", "map"},
         clean_content_tags={"script", "style", "title"},
         attributes={"*": {"style"}, "a": {"href"}, "ol": {"start"}, "td": spans, "th": spans},
+        attribute_filter=lambda tag, name, value: readable_style(value) if name == "style" else value,
         filter_style_properties=_SAFE_STYLES,
         url_schemes=set(LINK_SCHEMES),
         url_relative="deny",

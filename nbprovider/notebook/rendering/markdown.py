@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 LINK_SCHEMES = ("http", "https", "mailto")
 _DEEPEST_NESTING = 32
+_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 # One line of words. Most answers open with one, and it need not wait for the parser's import.
 _PLAIN_LINE = re.compile(r" {0,3}[^\W\d_](?:[^\W_]|[ ,.;:?!'’()-])*")
 
@@ -28,6 +29,10 @@ def markdown_html(source: str) -> str:
     # The parser drops what lies deeper than its limit.
     if any(token.level >= _DEEPEST_NESTING - 1 for token in tokens):
         return preformatted(source)
+    for token in tokens:
+        for child in (token.children or ()) if token.meta.get("cell") else ():
+            if child.type == "text":
+                child.type = "cell_text"
     return str(markdown.renderer.render(tokens, markdown.options, {}))
 
 
@@ -35,10 +40,13 @@ def markdown_html(source: str) -> str:
 def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
+    from nbprovider.notebook.rendering.tables import whole_table
+
     markdown = MarkdownIt("js-default", {"maxNesting": _DEEPEST_NESTING})
     markdown.validateLink = lambda url: url.lower().partition(":")[0] in LINK_SCHEMES and ":" in url  # type: ignore[method-assign]
     markdown.inline.ruler.before("escape", "maths", inline_maths)
     markdown.inline.ruler.before("link", "deep_brackets", _deep_brackets)
+    markdown.block.ruler.at("table", whole_table, {"alt": ["paragraph", "reference"]})
     markdown.block.ruler.before("table", "maths", block_maths, {"alt": ["paragraph", "blockquote", "list"]})
     for kind, draw in _DRAWINGS.items():
         markdown.add_render_rule(kind, _render_rule(draw))
@@ -83,6 +91,7 @@ def _cell(token: "Token") -> str:
 
 _DRAWINGS: dict[str, Callable[["Token"], str]] = {
     "text": lambda token: prose(token.content),
+    "cell_text": lambda token: "<br>".join(map(prose, _LINE_BREAK.split(token.content))),
     "image": _image_as_link,
     "fence": lambda token: code_block(token.content, "".join(token.info.split()[:1])),
     "code_block": lambda token: code_block(token.content),

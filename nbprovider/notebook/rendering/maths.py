@@ -17,7 +17,7 @@ _UNSAFE = re.compile(
     # Colours and options end up in style attributes.
     r"|\\(?:text|page|cell|row|column)?color(?:box)?(?![a-zA-Z])(?!\s*\{#?\w+\})|\\fcolorbox|\\[bx]?cancel(?:to)?\s*\["
 )
-_INLINE = re.compile(
+INLINE_MATHS = re.compile(
     r"\$\$(?P<display>[^$]+)\$\$"
     # Prices and shell variables stay text: no space just inside, and no digit or letter after.
     r"|\$(?!\s)(?P<dollar>(?:[^$\\`\n]|\\.){1,1000}+)(?<!\s)\$(?![0-9A-Za-z])"
@@ -36,7 +36,7 @@ def maths_html(tex: str, *, display: bool) -> str:
 
 
 def inline_maths(state: "StateInline", silent: bool) -> bool:
-    match = _INLINE.match(state.src, state.pos, state.posMax)
+    match = INLINE_MATHS.match(state.src, state.pos, state.posMax)
     if match is None or match.lastgroup is None:
         return False
     kind, tex = match.lastgroup, match[match.lastgroup]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from nbprovider import redaction
 from nbprovider.chat.tools.files import MAX_FILE_BYTES
 from tests.chat.tools.calling import call, run
 
@@ -115,3 +116,19 @@ def test_stop_in_mid_write_leaves_the_old_file_whole(folder, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         use("write_file", path="a.txt", content="newer")
     assert {file.name: file.read_text() for file in folder.iterdir()} == {"a.txt": "old"}
+
+
+def test_a_mask_is_never_written_over_a_key(folder):
+    redaction.remember("a-key-in-a-file")
+    (file := folder / "a.py").write_text("key = 'a-key-in-a-file'\nn = 1\n")
+    shown = use("read_file", path="a.py").text
+    assert "destroy" in use("write_file", path="a.py", content=shown).text
+    assert "destroy" in use("edit_file", path="a.py", old_text="n = 1", new_text=shown).text
+    use("edit_file", path="a.py", old_text="n = 1", new_text="n = 2")
+    assert file.read_text() == "key = 'a-key-in-a-file'\nn = 2\n"
+
+
+@pytest.mark.parametrize("path", ["~/t.txt", "~ann/t.txt", "~"])
+def test_a_home_path_is_refused(folder, path):
+    assert use("write_file", path=path, content="x").is_error
+    assert list(folder.iterdir()) == []

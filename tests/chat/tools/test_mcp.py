@@ -139,5 +139,5 @@ def test_bad_arguments_are_refused(arguments):
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "nbprovider.chat.tools.mcp_connection", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(ConfigError, match=r"nbprovider\[mcp\]"):
+    with pytest.raises(ConfigError, match=r"\.\[mcp\].* checkout"):
         bridge.run(McpServer("shop", COMMAND).connect)

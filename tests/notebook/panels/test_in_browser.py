@@ -10,7 +10,7 @@ import tomlkit
 from tests.fakes import Fail, FakeServer, Say
 from tests.fakes.issuer import FakeIssuer, callback_port, port_is_free
 from tests.support.lab import Lab
-from tests.support.providers import KEY
+from tests.support.providers import KEY, eventually
 
 LOAD = "%load_ext nbprovider"
 
@@ -204,3 +204,49 @@ def test_openrouter_by_pasted_code_a_typed_model_bedrock_and_the_filter(lab, con
         notebook.run(0)
         notebook.output_area(1)
         notebook.wait_for(1, "is not valid TOML")
+
+
+def test_slips_of_the_hand_lose_and_leak_nothing(lab, configure):
+    misplaced = "AIzaSy" + "a1B2" * 8
+    with (
+        FakeIssuer() as issuer,
+        FakeServer("openrouter") as server,
+        lab.open([LOAD, "%llm setup"]) as notebook,
+    ):
+        settings = configure({"name": "openrouter", "base_url": server.url, "login_url": issuer.url})
+        store = settings.with_name("secrets.json")
+        server.models = ["small", "large"]
+        panel = show_panel(notebook)
+        enter(panel, "API key", KEY)
+        notebook.wait_for(1, "2 models listed")
+        panel.get_by_label("API key").fill("stray-text")
+        panel.get_by_label("Fallback").click()
+        notebook.wait_for(1, "Not saved yet")
+        assert KEY in store.read_text()
+
+        model = panel.get_by_label("Model", exact=True)
+        model.fill(misplaced)
+        model.press("Enter")
+        notebook.wait_for(1, "looks like a key")
+        saved = saved_text(notebook) + settings.read_text()
+        assert (misplaced in saved, "stray-text" in saved) == (False, False)
+        model.fill("sma")
+        model.press("Enter")
+        notebook.wait_for(1, "Active model: openrouter/small")
+
+        enter(panel, "Fallback", "nowhere")
+        notebook.wait_for(1, "names no provider")
+        assert panel.get_by_label("Fallback").input_value() == "nowhere"
+        enter(panel, "Fallback", "")
+        panel.get_by_text("names no provider").wait_for(state="detached")
+
+        enter(panel, "API key", "second-key")
+        assert eventually(lambda: "second-key" in store.read_text())
+        panel.get_by_label("API key").fill("third-key")
+        press(panel, "Save key")
+        assert eventually(lambda: "third-key" in store.read_text())
+
+        press(panel, "Sign in with a code")
+        notebook.wait_for(1, "Open the sign-in page")
+        press(panel, "+ Custom endpoint")
+        notebook.wait_for(1, "was cancelled")

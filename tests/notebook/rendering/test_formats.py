@@ -171,3 +171,33 @@ def test_brackets_nested_past_the_limit_are_text_and_spare_other_paragraphs():
     link = "[a](https://example.com)"
     html = markdown_html(f"{link} {'![' * 40} *b*\n\n{link}")
     assert f"{link} {'![' * 40} <em>b</em>" in html and html.count("<a ") == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "shown"),
+    [
+        ("a | b", "`int | None` | last", ["<code>int | None</code></td>", ">last</td>"]),
+        ("a | b", "$P(A|B)$ | last", [r"\(P(A|B)\)", ">last</td>"]),
+        ("`x | y` | b", "1 | 2", ["<code>x | y</code></th>", ">b</th>"]),
+        ("a | b", "1 | 2 | 3", [">2 | 3</td>"]),
+        ("a | b", "5$|10$", [">5<span>$</span></td>"]),
+        ("a | b", "1<br>2 | `<br>`", ["1<br>2", "<code>&lt;br&gt;</code>"]),
+    ],
+)
+def test_a_table_loses_no_text(header, row, shown):
+    html = markdown_html(f"| {header} |\n|---|---|\n| {row} |\n")
+    assert [part for part in shown if part not in html] == []
+
+
+@pytest.mark.parametrize(
+    ("style", "kept"),
+    [
+        ("color:black", False),
+        ("COLOR: #333", False),
+        ("background-color:white", False),
+        ("color:black;background-color:transparent", False),
+        ("color:black;background-color:#eee", True),
+    ],
+)
+def test_a_colour_that_one_theme_would_hide_is_dropped(style, kept):
+    assert ("color" in drawn("html", f'<b style="{style}">a</b>').lower()) == kept
