@@ -45,6 +45,8 @@ def test_images_are_attached_and_what_cannot_be_is_reported(shop):
 
 
 def test_the_server_gets_only_the_variables_it_was_given(shop):
+    # Secrets are forgotten between tests, and the module's server was made before this one.
+    McpServer("twin", COMMAND, env={"SHOP_TOKEN": "token-of-the-shop"})
     results = run(shop, *(call("variable", name=n) for n in ("OPENAI_API_KEY", "SHOP_CITY", "SHOP_TOKEN")))
     assert [result.text for result in results] == ["unset", "Oslo", "[masked]"]
 
