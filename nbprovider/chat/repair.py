@@ -68,7 +68,7 @@ def _refuse_unfinished(reply: Reply) -> None:
     if reply.stop == "length":
         cause = f"The answer of {reply.model} was cut short, and a cut answer is never repaired."
         if reply.cut_by_budget:
-            raise BudgetExceeded(cause, "Raise the budget.")
+            raise BudgetExceeded(cause, "Raise --max-tokens, or the budget.")
         raise MalformedOutput(cause, "Raise --max-tokens, or ask for less at once.")
     if reply.stop == "refusal":
         raise MalformedOutput(f"{reply.model} refused to answer.", "Reword the prompt, or use another model.")

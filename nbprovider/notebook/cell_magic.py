@@ -16,7 +16,7 @@ from nbprovider.client.spending import spending_text
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Event, Notice
 from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
-from nbprovider.notebook.namespace import options_for
+from nbprovider.notebook.namespace import options_for, unused_lets
 from nbprovider.notebook.rendering.answer import answer_view
 from nbprovider.notebook.session import Session
 from nbprovider.reply import Reply
@@ -41,11 +41,12 @@ class Abortable(Protocol):
 def run_cell(session: Session, line: str, body: str) -> None:
     typed = _parse(line)
     current_cell.set(session.cell_label)
+    context = [*_context(session, typed), *unused_lets(typed, body)]
     if typed.each is not None:
         from nbprovider.notebook.each import run_each
 
-        run_each(session, typed, body, _context(session, typed))
-    elif (reply := _ask(session, typed, body, _context(session, typed))) and typed.format == "code":
+        run_each(session, typed, body, context)
+    elif (reply := _ask(session, typed, body, context)) and typed.format == "code":
         _offer_code(session, reply, code_blocks(reply.text))
 
 

@@ -346,3 +346,8 @@ def test_fix_offers_only_a_whole_mended_cell(kernel, server, step, offered):
     kernel.run("result = 1 / 0 + 0")
     server.queue(step)
     assert [item["text"] for item in kernel.run("%llm fix").payload] == offered
+
+
+def test_a_let_that_nothing_uses_is_noted(kernel, server):
+    assert "spare" in kernel.run("%%llm --let spare=1\nhi").html
+    assert server.requests[0].prompt == "hi"
