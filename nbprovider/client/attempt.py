@@ -15,7 +15,8 @@ from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.reply import Reply
 from nbprovider.request import Request
-from nbprovider.runtime.http import Exchange, HttpRequest
+from nbprovider.runtime.exchange import Exchange
+from nbprovider.runtime.http import HttpRequest
 from nbprovider.settings.routes import Route
 from nbprovider.wire.failures import classify
 from nbprovider.wire.history import adapt_history

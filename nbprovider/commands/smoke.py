@@ -65,7 +65,7 @@ class SmokeReport:
     def report(self) -> list[Block]:
         rows = [(name, Chip(outcome, _TONES[outcome]), detail) for name, outcome, detail in self.checks]
         versions = (
-            f"nbprovider {__version__}, Python {platform.python_version()}, httpx {version('httpx')}, "
+            f"nbprovider {__version__}, Python {platform.python_version()}, aiohttp {version('aiohttp')}, "
             f"{platform.system()} {platform.machine()}"
         )
         return [

@@ -2,96 +2,95 @@
 
 import asyncio
 import functools
-import importlib
+import math
 import os
 import ssl
 import sys
-import urllib.request
-from collections import defaultdict, deque
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
-import httpcore
-import httpx
+import aiohttp
+from yarl import URL
 
 from nbprovider.errors import ConfigError
 from nbprovider.runtime.loop import on_shutdown
-from nbprovider.runtime.sockets import AsyncioBackend
+from nbprovider.runtime.proxies import proxy_for
+from nbprovider.version import __version__
 
 # Long enough to span the thinking between two cells, short enough that routers remember the connection.
 _IDLE_SECONDS = 120.0
-_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+_HEADERS = {"user-agent": f"nbprovider/{__version__}", "accept-encoding": "identity"}
+_LONGEST_HEADER = 2**16
 
-Address = tuple[str, str, int]
-Connection = httpcore.AsyncConnectionInterface
-
-
-class Pool:
-    """A stack of idle connections per address. httpx's own pool scans all of them on every request."""
-
-    def __init__(self) -> None:
-        self._idle: defaultdict[Address, deque[tuple[float, Connection]]] = defaultdict(deque)
-        self._sweeper: asyncio.Task[None] | None = None
-
-    def take_idle(self, address: Address) -> Connection | None:
-        """The one used last. The server may have closed it since."""
-        idle = self._idle[address]
-        return idle.pop()[1] if idle else None
-
-    def give_back(self, address: Address, connection: Connection) -> None:
-        loop = asyncio.get_running_loop()
-        self._idle[address].append((loop.time(), connection))
-        if self._sweeper is None or self._sweeper.done():
-            self._sweeper = loop.create_task(self._sweep())
-
-    async def close_idle(self, unused_since: float = float("inf")) -> None:
-        for idle in list(self._idle.values()):
-            while idle and idle[0][0] <= unused_since:
-                await idle.popleft()[1].aclose()
-
-    def forget(self) -> None:
-        """In a forked child, the sockets belong to the parent."""
-        self._idle, self._sweeper = defaultdict(deque), None
-
-    async def _sweep(self) -> None:
-        while any(self._idle.values()):
-            await asyncio.sleep(_IDLE_SECONDS / 4)
-            await self.close_idle(asyncio.get_running_loop().time() - _IDLE_SECONDS)
+# By loop, proxy and trust store. Each session comes with a timer that never fires.
+_sessions: dict[tuple[object, ...], tuple[aiohttp.ClientSession, asyncio.TimerHandle]] = {}
 
 
-def new_connection(address: Address) -> Connection:
-    """It connects on its first request."""
-    scheme, host, port = address
-    proxy = proxy_for(scheme, host)
-    settings = httpcore.AsyncConnectionPool(
-        ssl_context=_trusted_authorities() if scheme == "https" else None,
-        proxy=_proxy_settings(proxy) if proxy else None,
-        network_backend=AsyncioBackend(),
-    )
-    return settings.create_connection(httpcore.Origin(scheme.encode(), host.encode(), port))
+@dataclass(slots=True)
+class Trip:
+    """How far a request got. Give one to the session as `trace_request_ctx`."""
+
+    connected: bool = False
+    reused_connection: bool = False
 
 
-def _proxy_settings(address: str) -> httpcore.Proxy:
+def session_for(url: URL) -> aiohttp.ClientSession:
+    loop, proxy = asyncio.get_running_loop(), proxy_for(url.scheme, url.raw_host or "")
+    authorities = _trusted_authorities() if url.scheme == "https" or proxy else None
+    if (key := (loop, proxy, authorities)) not in _sessions:
+        session = _new_session(proxy, authorities)
+        # A forked child never frees its parent's loop, and so never this session, which would shut
+        # the parent's connections.
+        _sessions[key] = session, loop.call_later(math.inf, repr, session)
+    return _sessions[key][0]
+
+
+async def close_all() -> None:
+    loop = asyncio.get_running_loop()
+    for key in [key for key in _sessions if key[0] is loop]:
+        session, timer = _sessions.pop(key)
+        timer.cancel()
+        await session.close()
+
+
+def _new_session(proxy: str | None, authorities: ssl.SSLContext | None) -> aiohttp.ClientSession:
+    settings: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": authorities or True}
     try:
-        proxy = httpx.Proxy(address)
-        if proxy.url.scheme.startswith("socks"):
-            importlib.import_module("socksio")
-    except (ValueError, httpx.InvalidURL, ImportError):
-        remedy = (
-            "Set HTTPS_PROXY to an address like http://proxy:8080. A SOCKS proxy needs `pip install socksio`."
-        )
-        raise ConfigError("The proxy in this machine's settings cannot be used.", remedy) from None
-    context = _trusted_authorities() if proxy.url.scheme == "https" else None
-    return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=context)
+        address = URL(proxy) if proxy else None
+        if address and address.scheme.startswith("socks"):
+            from aiohttp_socks import ProxyConnector
+
+            # Names are resolved by the proxy in any case.
+            socks = str(address.with_scheme(address.scheme.rstrip("ah")))
+            connector: aiohttp.TCPConnector = ProxyConnector.from_url(socks, rdns=True, **settings)
+            address = None
+        elif address and not (address.scheme in ("http", "https") and address.host):
+            raise ValueError
+        else:
+            connector = aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), **settings)
+    except (ValueError, ImportError):
+        raise ConfigError(
+            "The proxy in this machine's settings cannot be used.",
+            "Set HTTPS_PROXY to an address like http://proxy:8080. "
+            "A SOCKS proxy needs `pip install aiohttp-socks`.",
+        ) from None
+    tracing = aiohttp.TraceConfig()
+    tracing.on_connection_create_end.append(_note_connection)
+    tracing.on_connection_reuseconn.append(_note_connection)
+    return aiohttp.ClientSession(
+        connector=connector,
+        proxy=address,
+        headers=_HEADERS,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        trace_configs=[tracing],
+        max_field_size=_LONGEST_HEADER,
+    )
 
 
-def proxy_for(scheme: str, host: str) -> str | None:
-    # A prompt for a model on this machine must not leave it, unencrypted, through a proxy.
-    if scheme == "http" and host in _LOOPBACK_HOSTS:
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+async def _note_connection(session: object, context: SimpleNamespace, event: object) -> None:
+    trip: Trip = context.trace_request_ctx
+    trip.connected, trip.reused_connection = True, isinstance(event, aiohttp.TraceConnectionReuseconnParams)
 
 
 def _trusted_authorities() -> ssl.SSLContext:
@@ -109,7 +108,4 @@ def _tls_context(cert_file: str | None, cert_folder: str | None) -> ssl.SSLConte
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-pool = Pool()
-on_shutdown(pool.close_idle)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.forget)
+on_shutdown(close_all)

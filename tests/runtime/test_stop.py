@@ -12,7 +12,7 @@ import time
 import pytest
 
 from nbprovider.runtime import bridge, loop
-from nbprovider.runtime.connections import pool
+from nbprovider.runtime.connections import close_all
 from nbprovider.runtime.http import HttpRequest, fetch
 from tests.fakes import Fail, Say
 from tests.support.needs import ROOT
@@ -102,7 +102,7 @@ def test_a_request_cancelled_at_any_await_leaves_no_socket(connect, reused, step
             time.sleep(0.002)
         cancelled = task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        await pool.close_idle()
+        await close_all()
         return cancelled
 
     for point in itertools.count():

@@ -20,7 +20,7 @@ from nbprovider.errors import ConfigError
 from nbprovider.messages import Json
 from nbprovider.redaction import mask
 from nbprovider.request import ToolSpec
-from nbprovider.runtime.connections import proxy_for
+from nbprovider.runtime.proxies import proxy_for
 
 _MOST_PAGES = 100
 _TAIL_BYTES = 16_384
