@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import math
 import os
 import ssl
 import sys
@@ -23,8 +22,8 @@ _IDLE_SECONDS = 120.0
 _HEADERS = {"user-agent": f"nbprovider/{__version__}", "accept-encoding": "identity"}
 _LONGEST_HEADER = 2**16
 
-# By loop, proxy and trust store. Each session comes with a timer that never fires.
-_sessions: dict[tuple[object, ...], tuple[aiohttp.ClientSession, asyncio.TimerHandle]] = {}
+# By loop, proxy and trust store. A forked child has a loop of its own, and leaves its parent's alone.
+_sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
 
 
 @dataclass(slots=True)
@@ -39,36 +38,19 @@ def session_for(url: URL) -> aiohttp.ClientSession:
     loop, proxy = asyncio.get_running_loop(), proxy_for(url.scheme, url.raw_host or "")
     authorities = _trusted_authorities() if url.scheme == "https" or proxy else None
     if (key := (loop, proxy, authorities)) not in _sessions:
-        session = _new_session(proxy, authorities)
-        # A forked child never frees its parent's loop, and so never this session, which would shut
-        # the parent's connections.
-        _sessions[key] = session, loop.call_later(math.inf, repr, session)
-    return _sessions[key][0]
+        _sessions[key] = _new_session(proxy, authorities)
+    return _sessions[key]
 
 
 async def close_all() -> None:
     loop = asyncio.get_running_loop()
     for key in [key for key in _sessions if key[0] is loop]:
-        session, timer = _sessions.pop(key)
-        timer.cancel()
-        await session.close()
+        await _sessions.pop(key).close()
 
 
 def _new_session(proxy: str | None, authorities: ssl.SSLContext | None) -> aiohttp.ClientSession:
-    settings: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": authorities or True}
     try:
-        address = URL(proxy) if proxy else None
-        if address and address.scheme.startswith("socks"):
-            from aiohttp_socks import ProxyConnector
-
-            # Names are resolved by the proxy in any case.
-            socks = str(address.with_scheme(address.scheme.rstrip("ah")))
-            connector: aiohttp.TCPConnector = ProxyConnector.from_url(socks, rdns=True, **settings)
-            address = None
-        elif address and not (address.scheme in ("http", "https") and address.host):
-            raise ValueError
-        else:
-            connector = aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), **settings)
+        connector, http_proxy = _connector(proxy, authorities)
     except (ValueError, ImportError):
         raise ConfigError(
             "The proxy in this machine's settings cannot be used.",
@@ -80,12 +62,28 @@ def _new_session(proxy: str | None, authorities: ssl.SSLContext | None) -> aioht
     tracing.on_connection_reuseconn.append(_note_connection)
     return aiohttp.ClientSession(
         connector=connector,
-        proxy=address,
+        proxy=http_proxy,
         headers=_HEADERS,
         cookie_jar=aiohttp.DummyCookieJar(),
         trace_configs=[tracing],
         max_field_size=_LONGEST_HEADER,
     )
+
+
+def _connector(
+    proxy: str | None, authorities: ssl.SSLContext | None
+) -> tuple[aiohttp.TCPConnector, URL | None]:
+    """With the proxy, unless that is the connector's own business."""
+    settings: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": authorities or True}
+    address = None if proxy is None else URL(proxy)
+    if address is None or (address.scheme in ("http", "https") and address.host):
+        return aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), **settings), address
+
+    from aiohttp_socks import ProxyConnector
+
+    # `rdns` is what the last letter of socks4a and socks5h asks for.
+    socks = address.with_scheme(address.scheme.rstrip("ah"))
+    return ProxyConnector.from_url(str(socks), rdns=True, **settings), None
 
 
 async def _note_connection(session: object, context: SimpleNamespace, event: object) -> None:
