@@ -42,14 +42,66 @@ class Replay:
     offline = False
 
 
+class Lookup:
+    """One request's place in the stores, as the settings stand now."""
+
+    def __init__(self, request: Request, routing: Routing) -> None:
+        self._routing, self._config = routing, load_config()
+        self.key = request_key(request, routing)
+        try:
+            self._route: Route | None = resolve(self._config, routing.model)
+        except ConfigError:
+            self._route = None
+        self._resolved = self._route and _resolution(self._route)
+
+    async def recall(self) -> Reply | None:
+        """The stored answer, or None. A store that lacks an answer gains it, and none is overwritten."""
+        routing, key = self._routing, self.key
+        stores = [] if routing.fresh else _stores(routing)
+        for store in stores:
+            try:
+                if not (records := store.load(key)):
+                    continue
+                matching = [record for record in records if record["resolved"] == self._resolved]
+                record = max(matching, key=lambda record: record["asked"] == routing.model, default=None)
+                if record is None and store is Replay.folder:
+                    record = await _stand_in(records, self._config, self._route, routing)
+                reply = record and from_record(record["reply"])
+            except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+                raise store.unreadable(key) from None
+            if record and reply:
+                for other in stores:
+                    if other is not store and all(
+                        r["resolved"] != record["resolved"] for r in other.load(key)
+                    ):
+                        other.save(key, record)
+                return reply
+        return None
+
+    async def buy(self, live: Callable[[], Awaitable[Reply]]) -> Reply:
+        """The live answer, stored. With no route, this raises the reason."""
+        routing = self._routing
+        resolved = self._resolved or _resolution(resolve(self._config, routing.model))
+        reply = await live()
+        if not reply.cut_by_budget:
+            record = {"resolved": resolved, "asked": routing.model, "reply": to_record(reply)}
+            for store in _stores(routing):
+                store.save(self.key, record)
+        return reply
+
+
+async def recall(request: Request, routing: Routing) -> Reply | None:
+    return await Lookup(request, routing).recall() if _stores(routing) else None
+
+
 async def recall_or(
     live: Callable[[], Awaitable[Reply]], request: Request, routing: Routing, emit: Emit
 ) -> Reply:
     """The stored answer to this request; else the live one, which is then stored."""
     if routing.store is None and Replay.folder is None:
         return await live()
-    reply = await recall(request, routing)
-    if reply is not None:
+    lookup = Lookup(request, routing)
+    if reply := await lookup.recall():
         for event in (ReasoningDelta(reply.reasoning), TextDelta(reply.text)):
             if event.text:
                 emit(event)
@@ -61,41 +113,7 @@ async def recall_or(
             else "No answer is stored for this request.",
             "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder.",
         )
-    resolved = _resolution(resolve(load_config(), routing.model))
-    reply = await live()
-    if not reply.cut_by_budget:
-        record = {"resolved": resolved, "asked": routing.model, "reply": to_record(reply)}
-        for store in _stores(routing):
-            store.save(request_key(request, routing), record)
-    return reply
-
-
-async def recall(request: Request, routing: Routing) -> Reply | None:
-    """The stored answer, or None. A store that lacks an answer gains it, and none is overwritten."""
-    if routing.fresh or not (stores := _stores(routing)):
-        return None
-    config, key = load_config(), request_key(request, routing)
-    try:
-        route = resolve(config, routing.model)
-    except ConfigError:
-        route = None
-    resolved = route and _resolution(route)
-    for store in stores:
-        try:
-            records = store.load(key)
-            matching = [record for record in records if record["resolved"] == resolved]
-            record = max(matching, key=lambda record: record["asked"] == routing.model, default=None)
-            if record is None and store is Replay.folder and records:
-                record = await _stand_in(records, config, route, routing)
-            reply = record and from_record(record["reply"])
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
-            raise store.unreadable(key) from None
-        if record and reply:
-            for other in stores:
-                if other is not store and all(r["resolved"] != record["resolved"] for r in other.load(key)):
-                    other.save(key, record)
-            return reply
-    return None
+    return await lookup.buy(live)
 
 
 async def _stand_in(

@@ -90,6 +90,8 @@ class Sender:
             return
         self._running.add(task := asyncio.create_task(self._run_row(position, question)))
         task.add_done_callback(self._running.discard)
+        # Rows that start together are sent together and answered together, each waiting for the rest.
+        await asyncio.sleep(0)
 
     async def _drain(self) -> None:
         if self._running:
