@@ -10,6 +10,7 @@ from nbprovider.chat.answering import Answer
 from nbprovider.chat.chat import PendingTurn
 from nbprovider.chat.conversation import Conversation
 from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python
+from nbprovider.chat.inline_thinking import answer_text
 from nbprovider.chat.question import make_question
 from nbprovider.client.routing import Routing
 from nbprovider.client.spending import spending_text
@@ -47,7 +48,7 @@ def run_cell(session: Session, line: str, body: str) -> None:
 
         run_each(session, typed, body, context)
     elif (reply := _ask(session, typed, body, context)) and typed.format == "code":
-        _offer_code(session, reply, code_blocks(reply.text))
+        _offer_code(session, reply, code_blocks(answer_text(reply)))
 
 
 def run_fix(session: Session, line: str) -> None:
@@ -60,7 +61,7 @@ def run_fix(session: Session, line: str) -> None:
     failure = last_failure(session.cells)
     if reply := _ask(session, typed, _FIX, [*_context(session, typed), failure]):
         # Beside the mended cell, models quote the broken code and suggest short checks.
-        blocks = code_blocks(reply.text)
+        blocks = code_blocks(answer_text(reply))
         blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
         _offer_code(session, reply, blocks[-1:])
 
@@ -177,12 +178,15 @@ def _display_format(typed: CellOptions) -> str:
 
 
 def _value(typed: CellOptions, reply: Reply) -> Any:
-    return reply.value if typed.type is not None else content_of(reply.text, typed.format or "markdown")
+    return (
+        reply.value if typed.type is not None else content_of(answer_text(reply), typed.format or "markdown")
+    )
 
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
     from nbprovider.commands.report import printable
 
-    if reply.stop == "end" and (blocks or is_python(reply.text)):
-        session.shell.set_next_input(printable("\n\n".join(blocks) or reply.text.strip()), replace=False)
+    text = answer_text(reply)
+    if reply.stop == "end" and (blocks or is_python(text)):
+        session.shell.set_next_input(printable("\n\n".join(blocks) or text.strip()), replace=False)
