@@ -1,8 +1,15 @@
 """Keeps the secrets that this process has seen out of any text that it shows or sends."""
 
+import re
+
 MASK = "[masked]"
 # Shorter values are placeholders such as `ollama`, and masking them would damage ordinary text.
 _SHORTEST_SECRET = 8
+# The long unbroken run sets a key apart from a model such as `pplx-70b-online`.
+_KEY_SHAPE = re.compile(
+    r"^\s*sk-\S{12}"
+    r"|(?<![\w-])(?:sk-[\w-]{32}|AIza[\w-]{16}|(?:gsk_|xai-|pplx-|fw_|hf_|csk-|ABSK)[A-Za-z0-9]{16})"
+)
 
 _secrets: tuple[str, ...] = ()
 
@@ -18,3 +25,7 @@ def mask(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, MASK)
     return text
+
+
+def has_key_shape(text: str) -> bool:
+    return bool(_KEY_SHAPE.search(text))

@@ -1,11 +1,11 @@
-"""Fields that we add unasked. A host that refuses one is remembered, and gets the request without it."""
+"""Fields and forms that we choose unasked. A host that refuses one is remembered, and is spared it."""
 
 from typing import Any
 
 from nbprovider.errors import ProviderError, RequestRejected
 from nbprovider.settings.routes import Route
 
-# What a refusal's message mentions, and the quirks that leave that field out.
+# What a refusal's message mentions, and the quirks that avoid it.
 _OPTIONAL: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
     (("prompt_cache_key",), {"prompt_cache_key": False}),
     (("diagnostics", "comparison_response_id"), {"cache_diagnostics": False}),
@@ -14,6 +14,7 @@ _OPTIONAL: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
     (("reasoning.summary", "reasoning summaries", ".display"), {"reasoning_summary": False}),
     (("response_format", "json_schema", "output_config.format", "text.format"), {"schema_mode": "prompt"}),
     (("use 'max_completion_tokens'",), {"max_tokens_field": "max_completion_tokens"}),
+    (("role 'user' after role 'tool'",), {"user_may_follow_tool": False}),
 )
 
 _learned: dict[tuple[str, str, str], dict[str, Any]] = {}

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import re
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -26,11 +25,6 @@ from nbprovider.settings.routes import provider_named
 
 # Longer than any built-in's name, and shorter than any key.
 _LONGEST_LIKELY_NAME = 19
-# The long unbroken run sets a key apart from a model such as `pplx-70b-online`.
-_KEY_SHAPE = re.compile(
-    r"^\s*sk-\S{12}"
-    r"|(?<![\w-])(?:sk-[\w-]{32}|AIza[\w-]{16}|(?:gsk_|xai-|pplx-|fw_|hf_|csk-|ABSK)[A-Za-z0-9]{16})"
-)
 
 
 def login_request(words: tuple[str, ...]) -> tuple[Provider, bool]:
@@ -65,7 +59,7 @@ def holds_key(text: str) -> bool:
         # A local server's key is often just its name.
         name, _, model = text.partition("/")
         text = model if config.provider(name) else text
-    return bool(_KEY_SHAPE.search(text)) or redaction.mask(text) != text
+    return redaction.has_key_shape(text) or redaction.mask(text) != text
 
 
 def check_no_key(*words: str | None) -> None:

@@ -200,7 +200,7 @@ _ROWS = (
         "mistral-small-latest",
         key_env=("MISTRAL_API_KEY",),
         prices="mistral",
-        quirks=_NO_CACHE_KEY | {"usage_opt_in": False, "tool_id_length": 9},
+        quirks=_NO_CACHE_KEY | {"usage_opt_in": False, "tool_id_length": 9, "user_may_follow_tool": False},
     ),
     Profile(
         "perplexity",

@@ -27,6 +27,7 @@ class Quirks(NamedTuple):
     strict_chat_tools: bool = False
     chat_tools_while_reasoning: bool = True
     tool_id_length: int | None = None
+    user_may_follow_tool: bool = True
     tool_history_needs_tools: bool = False
     tool_result_status: bool = True
     filler_replies: bool = False

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nbprovider.errors import ConfigError
+from nbprovider.redaction import has_key_shape
 from nbprovider.settings.catalog import CUSTOM, PROFILES, WireName
 from nbprovider.settings.config import Config
 from nbprovider.settings.model_rules import quirks_for
@@ -68,6 +69,11 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
     if provider := config.provider(prefix):
         return provider, model
 
+    if has_key_shape(model_id):
+        raise ConfigError(
+            "That looks like a key, not a model id. Nothing was sent.",
+            "Delete it, and replace the key if others can read it. `%llm login PROVIDER` stores a key.",
+        )
     names = [*config.blocks, *PROFILES]
     if slash and not prefix:
         raise ConfigError("A model id cannot start with a slash.", "For a file, write `embedded/PATH`.")

@@ -22,6 +22,8 @@ def encode(request: Request, route: Route, stream: bool) -> Encoded:
     messages: list[Json] = [{"role": "system", "content": request.system.text}] if request.system else []
     for message in request.messages:
         messages += [_assistant(message, quirks)] if message.role == "assistant" else _user(message)
+    if not quirks.user_may_follow_tool:
+        messages = _with_tools_acknowledged(messages)
     body: Json = {"model": route.model, "messages": messages, "stream": stream}
     if stream and quirks.usage_opt_in:
         body["stream_options"] = {"include_usage": True}
@@ -84,6 +86,15 @@ def _add_cache_controls(body: Json, request: Request, quirks: Quirks) -> None:
             body["tools"][-1] |= marker
         if request.cache != "system":
             body |= marker
+
+
+def _with_tools_acknowledged(messages: list[Json]) -> list[Json]:
+    mended: list[Json] = []
+    for message in messages:
+        if message["role"] == "user" and mended and mended[-1]["role"] == "tool":
+            mended.append({"role": "assistant", "content": "I have the results."})
+        mended.append(message)
+    return mended
 
 
 def _user(message: Message) -> list[Json]:

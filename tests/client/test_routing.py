@@ -5,11 +5,12 @@ import json
 import socket
 
 import pytest
+from PIL import Image
 
 from nbprovider import Client, Done, Message, Notice, TextDelta, Waiting, ask, errors
 from nbprovider.client.policy import wait_before
 from nbprovider.messages import Attachment
-from tests.fakes import Drop, Fail, Raw, Say
+from tests.fakes import Call, Drop, Fail, Raw, Say
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 RETRIED, ONCE = 3, 1
@@ -238,6 +239,25 @@ def test_a_refused_cache_key_is_dropped_once_and_remembered(connect):
     server = connect(host="groq")
     ask("one"), ask("two")
     assert ["prompt_cache_key" in seen.json for seen in server.requests] == [True, False, False]
+
+
+@pytest.mark.parametrize(("type", "refusals"), [("mistral", 0), ("openai_compatible", 1)])
+def test_a_tools_image_reaches_a_host_that_wants_an_answer_after_tool_results(connect, type, refusals):
+    def plot() -> Image.Image:
+        return Image.new("RGB", (2, 2))
+
+    server = connect(type, host="mistral", quirks={"usage_opt_in": False, "tool_id_length": 9})
+    server.queue(Say(calls=[Call("plot", {})]), Say("A square."))
+    assert ask("Look", tools=[plot]).text == "A square."
+    roles = [message["role"] for message in server.requests[-1].json["messages"]]
+    assert (roles[-3:], len(server.rejections)) == (["tool", "assistant", "user"], refusals)
+
+
+def test_a_key_in_the_models_place_is_neither_sent_nor_shown(connect):
+    server, key = connect(), "sk-ant-api03-" + "x" * 40
+    with pytest.raises(errors.ConfigError, match="looks like a key") as caught:
+        ask("hi", model=key)
+    assert key not in str(caught.value) and server.requests == []
 
 
 def test_a_users_own_field_is_never_dropped(connect):

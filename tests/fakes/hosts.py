@@ -32,6 +32,7 @@ class Host:
     call_id_pattern: str = r".+"
     call_id_prefix: str = "call_"
     always_reports_usage: bool = False
+    user_may_follow_tool: bool = True
 
 
 _openai = {
@@ -130,6 +131,7 @@ HOSTS = {
             reasoning_field="content",
             call_id_pattern=r"[a-zA-Z0-9]{9}",
             call_id_prefix="",
+            user_may_follow_tool=False,
             always_reports_usage=True,
         ),
         Host("perplexity", limit_fields=("max_tokens",), always_reports_usage=True, caches=False),

@@ -1,5 +1,7 @@
 """Chat Completions, on OpenAI and on the hosts that imitate it."""
 
+import itertools
+
 from tests.fakes.rules import claude, common, gpt, schemas
 from tests.fakes.seen import require
 from tests.fakes.shapes import refuse_field, without
@@ -50,6 +52,10 @@ def check(server, seen):
     )
     common.check_tool_names(seen)
     common.check_pairing(seen, host.call_id_pattern)
+    order = itertools.pairwise(message["role"] for message in body["messages"])
+    require(
+        host.user_may_follow_tool or ("tool", "user") not in order, "Unexpected role 'user' after role 'tool'"
+    )
     common.check_media(seen)
     _check_schemas(body)
     _check_model(host, seen)
