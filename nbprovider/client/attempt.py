@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from nbprovider.accounting.ledger import Outcome
 from nbprovider.accounting.metering import start_call
@@ -15,13 +16,15 @@ from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.reply import Reply
 from nbprovider.request import Request
-from nbprovider.runtime.exchange import Exchange
 from nbprovider.runtime.http import HttpRequest
 from nbprovider.settings.routes import Route
 from nbprovider.wire.failures import classify
 from nbprovider.wire.history import adapt_history
 from nbprovider.wire.tokens import estimate_input
 from nbprovider.wire.wires import wire_named
+
+if TYPE_CHECKING:
+    from nbprovider.runtime.exchange import Exchange
 
 # Our token count is a guess, so only a prompt that is far too long is refused unsent.
 _WINDOW_MARGIN = 1.5
@@ -32,6 +35,10 @@ class Attempt:
     """After a failure, `shown` tells whether any output had been emitted."""
 
     def __init__(self, route: Route, credential: Credential, emit: Emit) -> None:
+        # A slow import, which a replayed answer never needs, and which must not count as the model's time.
+        from nbprovider.runtime.exchange import Exchange
+
+        self._open_exchange = Exchange
         self._route, self._credential, self._emit = route, credential, emit
         self._decoder = wire_named(route.wire).Decoder(route, self._emit_first)
         self._started = 0.0
@@ -94,7 +101,7 @@ class Attempt:
             # From here until a refusal or an answer, the provider may be working, and billing.
             self._outcome = "broken"
             try:
-                async with Exchange(request, provider.name, provider.timeout) as exchange:
+                async with self._open_exchange(request, provider.name, provider.timeout) as exchange:
                     if 200 <= exchange.status < 300:
                         return await self._read(exchange)
                     self._outcome = "rejected"
@@ -108,7 +115,7 @@ class Attempt:
                 break
         raise classify(provider, exchange.status, exchange.headers, body)
 
-    async def _read(self, exchange: Exchange) -> None:
+    async def _read(self, exchange: "Exchange") -> None:
         decoder = self._decoder
         async for chunk in exchange.chunks:
             decoder.feed(chunk)
