@@ -1,5 +1,7 @@
 """The answer's format: what is asked of the model, and what is taken from its reply."""
 
+import textwrap
+
 from nbprovider.errors import InputError
 from nbprovider.settings.spelling import suggest
 
@@ -30,7 +32,7 @@ def content_of(text: str, format: str) -> str:
     """The answer without the prose and fences that a model puts around code, JSON or HTML."""
     if format in ("markdown", "text"):
         return text
-    return "\n\n".join(code_blocks(text)) or text.strip()
+    return "\n\n".join(code_blocks(text)) or textwrap.dedent(text).strip()
 
 
 def code_blocks(text: str) -> list[str]:

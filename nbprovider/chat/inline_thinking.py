@@ -1,9 +1,14 @@
 """Some hosts send reasoning as text, in a `<think>` block that opens the reply."""
 
+from dataclasses import replace
 from typing import Literal
 
-from nbprovider.events import ReasoningDelta, TextDelta
+from nbprovider.client.routing import Routing
+from nbprovider.client.turn import take_turn
+from nbprovider.events import Emit, Event, ReasoningDelta, TextDelta
+from nbprovider.messages import Message, Reasoning, Text
 from nbprovider.reply import Reply
+from nbprovider.request import Request
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -45,12 +50,33 @@ class ThinkingSplitter:
         return ReasoningDelta(held) if self.place == "inside" else TextDelta(held)
 
 
-def without_thinking(text: str, *, cut_short: bool = False) -> str:
-    """A block that never closes is reasoning only if the reply was cut short."""
+async def turn_with_thinking_apart(request: Request, routing: Routing, emit: Emit) -> Reply:
+    """As `take_turn`, with such a block as reasoning, both in the events and in the reply."""
     splitter = ThinkingSplitter()
-    answer = splitter.feed(text)[-1].text
-    return text if splitter.place == "start" or (splitter.place == "inside" and not cut_short) else answer
+
+    def sort(event: Event) -> None:
+        if type(event) is not TextDelta or splitter.place == "answer":
+            return emit(event)
+        for delta in splitter.feed(event.text):
+            if delta.text:
+                emit(delta)
+        return None
+
+    reply = await take_turn(request, routing, sort)
+    if (held := splitter.flush()).text:
+        emit(held)
+    reply.message = _split(reply.message)
+    return reply
 
 
-def answer_text(reply: Reply) -> str:
-    return without_thinking(reply.text, cut_short=reply.stop == "length")
+def _split(message: Message) -> Message:
+    for index, part in enumerate(message.parts):
+        if isinstance(part, Text):
+            splitter = ThinkingSplitter()
+            *thought, answer = splitter.feed(part.text)
+            if not thought:
+                break
+            reasoning = Reasoning((thought[0].text + splitter.flush().text).strip())
+            parts = (reasoning, replace(part, text=answer.text)) if answer.text else (reasoning,)
+            return replace(message, parts=(*message.parts[:index], *parts, *message.parts[index + 1 :]))
+    return message

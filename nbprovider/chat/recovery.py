@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from nbprovider.chat.inline_thinking import turn_with_thinking_apart
 from nbprovider.client.routing import Routing
-from nbprovider.client.turn import take_turn
 from nbprovider.errors import MalformedOutput, OutputTruncated
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Message, ToolCall
@@ -28,7 +28,7 @@ async def usable_turn(request: Request, routing: Routing, emit: Emit) -> Reply:
     while True:
         asked = replace(request, messages=request.messages + lead_in) if lead_in else request
         try:
-            reply = await take_turn(asked, routing, emit)
+            reply = await turn_with_thinking_apart(asked, routing, emit)
             if reply.stop == "length" and reply.tool_calls:
                 raise OutputTruncated([(call.id, call.name) for call in reply.tool_calls])
         except OutputTruncated as error:

@@ -3,10 +3,10 @@
 import json
 from dataclasses import replace
 
+from nbprovider.chat.inline_thinking import turn_with_thinking_apart
 from nbprovider.chat.recovery import usable_turn
 from nbprovider.chat.typed import OutputType, final_text
 from nbprovider.client.routing import Routing
-from nbprovider.client.turn import take_turn
 from nbprovider.errors import (
     BudgetExceeded,
     InputError,
@@ -94,7 +94,7 @@ async def _oversee(
         purpose="repair",
     )
     try:
-        repair = await take_turn(request, replace(routing, settled_on=model), lambda _: None)
+        repair = await turn_with_thinking_apart(request, replace(routing, settled_on=model), lambda _: None)
         _refuse_unfinished(repair)
         reply.value, repaired_text = output.read(final_text(repair.message))
     except (ProviderError, InputError, OutputTruncated, MalformedOutput, ValueError) as error:

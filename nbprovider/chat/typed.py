@@ -4,7 +4,6 @@ import json
 from typing import Any, NamedTuple
 
 from nbprovider.chat import lenient_json
-from nbprovider.chat.inline_thinking import without_thinking
 from nbprovider.chat.validation import Invalid, Validator
 from nbprovider.errors import InputError
 from nbprovider.messages import Json, Message, Text
@@ -83,6 +82,6 @@ def output_type(wanted: Any) -> OutputType:
 
 
 def final_text(message: Message) -> str:
-    """Without the commentary or reasoning that some models write before their answer."""
+    """Without the commentary that some models write before their answer."""
     texts = [part for part in message.parts if isinstance(part, Text)]
-    return without_thinking("".join(p.text for p in texts if (p.opaque or {}).get("phase") != "commentary"))
+    return "".join(part.text for part in texts if (part.opaque or {}).get("phase") != "commentary")

@@ -10,7 +10,6 @@ from nbprovider.chat.answering import Answer
 from nbprovider.chat.chat import PendingTurn
 from nbprovider.chat.conversation import Conversation
 from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python
-from nbprovider.chat.inline_thinking import answer_text
 from nbprovider.chat.question import make_question
 from nbprovider.client.routing import Routing
 from nbprovider.client.spending import spending_text
@@ -48,7 +47,7 @@ def run_cell(session: Session, line: str, body: str) -> None:
 
         run_each(session, typed, body, context)
     elif (reply := _ask(session, typed, body, context)) and typed.format == "code":
-        _offer_code(session, reply, code_blocks(answer_text(reply)))
+        _offer_code(session, reply, code_blocks(reply.text))
 
 
 def run_fix(session: Session, line: str) -> None:
@@ -61,7 +60,7 @@ def run_fix(session: Session, line: str) -> None:
     failure = last_failure(session.cells)
     if reply := _ask(session, typed, _FIX, [*_context(session, typed), failure]):
         # Beside the mended cell, models quote the broken code and suggest short checks.
-        blocks = code_blocks(answer_text(reply))
+        blocks = code_blocks(reply.text)
         blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
         _offer_code(session, reply, blocks[-1:])
 
@@ -178,15 +177,13 @@ def _display_format(typed: CellOptions) -> str:
 
 
 def _value(typed: CellOptions, reply: Reply) -> Any:
-    return (
-        reply.value if typed.type is not None else content_of(answer_text(reply), typed.format or "markdown")
-    )
+    return reply.value if typed.type is not None else content_of(reply.text, typed.format or "markdown")
 
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
     from nbprovider.commands.report import printable
 
-    text = answer_text(reply)
-    if reply.stop == "end" and (blocks or is_python(text)):
-        session.shell.set_next_input(printable("\n\n".join(blocks) or text.strip()), replace=False)
+    code = "\n\n".join(blocks) or content_of(reply.text, "code")
+    if reply.stop == "end" and (blocks or is_python(code)):
+        session.shell.set_next_input(printable(code), replace=False)

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from nbprovider import Chat, Client, Done, InputError, ToolFinished, ToolRunning, ask, errors
+from nbprovider.chat.formats import content_of
 from tests.fakes import Call, Fail, Say
 
 CUT = Say(calls=[Call("note", {"text": "whole"}), Call("note", '{"text": "private wor')], stop="length")
@@ -163,3 +164,7 @@ def test_bad_input_is_refused_unsent(connect, prompt, options, message):
     with pytest.raises(InputError, match=message):
         ask(prompt, **options)
     assert server.requests == []
+
+
+def test_indented_code_with_no_fence_keeps_its_shape():
+    assert content_of("    if a:\n        b()\n    c()\n", "code") == "if a:\n    b()\nc()"

@@ -7,11 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nbprovider
-from nbprovider import ReasoningDelta, TextDelta
-from nbprovider.chat.inline_thinking import ThinkingSplitter, without_thinking
-from nbprovider.notebook.rendering.formats import format_named
-from nbprovider.notebook.rendering.pieces import Passage, Thought
-from nbprovider.notebook.rendering.transcript import Transcript
+from nbprovider import Chat, Client, ReasoningDelta, TextDelta, errors
+from nbprovider.chat.inline_thinking import ThinkingSplitter
 from tests.fakes import Say
 
 pieces = st.lists(
@@ -28,12 +25,12 @@ def test_any_cutting_gives_the_same_reasoning_and_answer(pieces):
     ]
     block = re.fullmatch(r"\s*<think>(.*?)(?:</think>\s*(.*))?", whole, re.DOTALL)
     assert found == ([block[1], block[2] or ""] if block else ["", whole])
-    assert without_thinking(whole, cut_short=True) == found[1]
 
 
-@pytest.mark.parametrize("text", ["<think> opens a block", "Use <think>a</think> tags", " <th"])
-def test_text_that_only_mentions_the_tag_is_kept(text):
-    assert without_thinking(text) == text
+@pytest.mark.parametrize("text", ["Use <think>a</think> tags", " <th"])
+def test_text_that_only_mentions_the_tag_is_kept(connect, text):
+    connect().default = Say(text)
+    assert nbprovider.ask("hi").text == text
 
 
 def test_a_draft_in_the_reasoning_is_not_the_value(connect):
@@ -48,11 +45,20 @@ def test_a_rows_label_is_the_answer_alone(connect):
     assert nbprovider.map("Label @row", ["a", "b"]) == ["bug", "bug"]
 
 
-def test_it_is_folded_above_the_answer():
-    transcript = Transcript(format_named("markdown"))
-    for piece in ("<thi", "nk>Hm.</th", "ink>\n\nYes."):
-        transcript.add(TextDelta(piece))
-    transcript.end()
-    thought, passage = transcript.pieces
-    assert (type(thought), type(passage), passage.source) == (Thought, Passage, "Yes.")
-    assert "Hm." in thought.html() and "think&gt;" not in thought.html()
+@pytest.mark.parametrize("text", ['<think>Perhaps {"value": 1}', "<think>1</think>"])
+def test_reasoning_alone_is_an_empty_answer(connect, text):
+    connect().default = Say(text)
+    with pytest.raises(errors.MalformedOutput, match="empty answer"):
+        nbprovider.ask("hi", type=int)
+
+
+async def test_it_streams_as_reasoning_and_reaches_no_other_model(any_wire, connect):
+    other, chat = connect(name="other"), Chat()
+    any_wire.default = Say("<think>Let me ponder.</think>\n\nYes.")
+    *events, done = [event async for event in chat.stream("hi")]
+    streamed = ["".join(e.text for e in events if type(e) is kind) for kind in (ReasoningDelta, TextDelta)]
+    assert streamed == [done.reply.reasoning, done.reply.text] == ["Let me ponder.", "Yes."]
+    await chat.send("Sure?")
+    await chat.send("And you?", model="other")
+    assert "Yes." in str(other.requests[0].json) and "ponder" not in str(other.requests[0].json)
+    assert (await Client().complete("hi")).text.startswith("<think>")

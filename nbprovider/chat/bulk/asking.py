@@ -8,7 +8,6 @@ from nbprovider.chat.bulk.pacing import JobPacer
 from nbprovider.chat.bulk.questions import RowQuestions, Task
 from nbprovider.chat.bulk.store import RowStore
 from nbprovider.chat.formats import content_of
-from nbprovider.chat.inline_thinking import answer_text
 from nbprovider.chat.question import Question
 from nbprovider.client.access import check_access
 from nbprovider.client.routing import Routing
@@ -78,9 +77,9 @@ class Asker:
             raise MalformedOutput(f"{reply.model} refused to answer.", "Reword it, or use another model.")
         output = self._questions.common.output
         if output is None:
-            if not (text := answer_text(reply)).strip():
+            if not reply.text.strip():
                 raise MalformedOutput("The output limit came before any text.", "Raise --max-tokens.")
-            return content_of(text, self._task.format)
+            return content_of(reply.text, self._task.format)
         if reply.value is not None:
             return reply.value
         from nbprovider.chat.typed import final_text

@@ -133,7 +133,7 @@ class Connection:
     @contextlib.asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
         url = httpx2.URL(self._target.url or "")
-        transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(url.scheme, url.host))
+        transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(url.scheme, url.host, url.port))
         async with (
             httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(30, read=None)) as http,
             streamable_http_client(str(url), http_client=http, keep_open_on_network_error=True) as streams,

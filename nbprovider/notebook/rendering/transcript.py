@@ -2,7 +2,6 @@
 
 import time
 
-from nbprovider.chat.inline_thinking import ThinkingSplitter
 from nbprovider.events import (
     Event,
     Notice,
@@ -29,8 +28,7 @@ class Transcript:
         self.has_text = False
         self._format = format
         self._calls: dict[str, Call] = {}
-        self._splitter = ThinkingSplitter()
-        self._was_streamed = self._ended = False
+        self._ended = False
         self._idle_since = time.monotonic()
 
     @property
@@ -38,18 +36,6 @@ class Transcript:
         return any(piece.call for piece in self._calls.values())
 
     def add(self, event: Event) -> None:
-        if isinstance(event, TextDelta):
-            self._was_streamed |= bool(event.text)
-            for delta in [event] if self._splitter.place == "answer" else self._splitter.feed(event.text):
-                self._add(delta)
-            return
-        if isinstance(event, ToolRunning | Notice):
-            # The next text opens another reply.
-            self._add(self._splitter.flush())
-            self._splitter = ThinkingSplitter()
-        self._add(event)
-
-    def _add(self, event: Event) -> None:
         last = self.pieces[-1] if self.pieces and not self.pieces[-1].closed else None
         match event:
             case TextDelta(text) if text:
@@ -85,9 +71,8 @@ class Transcript:
                 line.close()
 
     def end(self, reply: Reply | None = None) -> None:
-        if reply and not self._was_streamed:
+        if reply and not self.has_text:
             self.add(TextDelta(reply.text))
-        self._add(self._splitter.flush())
         self._ended = True
         for piece in self.pieces:
             piece.close()
