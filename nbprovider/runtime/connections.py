@@ -34,11 +34,13 @@ class Trip:
     reused_connection: bool = False
 
 
-def session_for(url: URL) -> aiohttp.ClientSession:
-    loop, proxy = asyncio.get_running_loop(), proxy_for(url.scheme, url.raw_host or "")
+def session_for(url: URL, *, pooled: bool) -> aiohttp.ClientSession:
+    """Unless `pooled`, each request has a new connection."""
+    loop, proxy = asyncio.get_running_loop(), proxy_for(url.scheme, url.raw_host or "", url.port)
     authorities = _trusted_authorities() if url.scheme == "https" or proxy else None
-    if (key := (loop, proxy, authorities)) not in _sessions:
-        _sessions[key] = _new_session(proxy, authorities)
+    if (key := (loop, proxy, authorities, pooled)) not in _sessions:
+        reuse = {"keepalive_timeout": _IDLE_SECONDS} if pooled else {"force_close": True}
+        _sessions[key] = _new_session(proxy, {"limit": 0, "ssl": authorities or True, **reuse})
     return _sessions[key]
 
 
@@ -48,9 +50,9 @@ async def close_all() -> None:
         await _sessions.pop(key).close()
 
 
-def _new_session(proxy: str | None, authorities: ssl.SSLContext | None) -> aiohttp.ClientSession:
+def _new_session(proxy: str | None, settings: dict[str, Any]) -> aiohttp.ClientSession:
     try:
-        connector, http_proxy = _connector(proxy, authorities)
+        connector, http_proxy = _connector(proxy, settings)
     except (ValueError, ImportError):
         raise ConfigError(
             "The proxy in this machine's settings cannot be used.",
@@ -70,11 +72,8 @@ def _new_session(proxy: str | None, authorities: ssl.SSLContext | None) -> aioht
     )
 
 
-def _connector(
-    proxy: str | None, authorities: ssl.SSLContext | None
-) -> tuple[aiohttp.TCPConnector, URL | None]:
+def _connector(proxy: str | None, settings: dict[str, Any]) -> tuple[aiohttp.TCPConnector, URL | None]:
     """With the proxy, unless that is the connector's own business."""
-    settings: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": authorities or True}
     address = None if proxy is None else URL(proxy)
     if address is None or (address.scheme in ("http", "https") and address.host):
         return aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), **settings), address

@@ -7,9 +7,10 @@ faults leave here as our own errors, with no link to the originals, which hold t
 import asyncio
 import contextlib
 import functools
-import io
+import os
 import urllib.parse
 from collections.abc import AsyncIterator, Mapping
+from http import HTTPStatus
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -25,12 +26,11 @@ from nbprovider.errors import (
 )
 from nbprovider.runtime.connections import Trip, session_for
 from nbprovider.runtime.http import HttpRequest
+from nbprovider.runtime.upload import PIECE_BYTES, Upload
 
 CONNECT_SECONDS = 10.0
 MAX_BODY_BYTES = 64 * 2**20
 _DRAIN_SECONDS = 0.25
-# aiohttp wants a larger body as a file, which it sends in pieces.
-_LARGE_BODY_BYTES = 2**20
 _FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 
 
@@ -49,7 +49,7 @@ class Exchange:
         self._url = _parse(request.url)
 
     async def __aenter__(self) -> "Exchange":
-        self._response = response = await self._send(may_resend=True)
+        self._response = response = await self._send(pooled=True)
         self.status, self.chunks = response.status, response.content.iter_any()
         self.headers = {
             name.decode().lower(): value.decode("latin-1") for name, value in response.raw_headers
@@ -80,33 +80,42 @@ class Exchange:
                     async for _ in self.chunks:
                         pass
 
-    async def _send(self, *, may_resend: bool) -> aiohttp.ClientResponse:
-        request, session, trip = self._request, session_for(self._url), Trip()
-        body = io.BytesIO(request.body) if len(request.body) > _LARGE_BODY_BYTES else request.body
+    async def _send(self, *, pooled: bool) -> aiohttp.ClientResponse:
+        """A server may give up on a kept-alive connection just as it is reused. Then a new one is tried."""
+        session, trip = session_for(self._url, pooled=pooled), Trip()
         try:
-            # aiohttp's clock for silence starts only once the server has taken the whole body.
-            async with asyncio.timeout(self._timeout + CONNECT_SECONDS):
-                return await session.request(
-                    request.method,
-                    self._url,
-                    headers=request.headers,
-                    data=body or None,
-                    allow_redirects=False,
-                    timeout=_timeouts(self._timeout),
-                    trace_request_ctx=trip,
-                )
+            response = await self._request_on(session, trip)
         except Exception as fault:
             error = self._lost(fault) if trip.connected else self._not_reached(fault)
-        # A server may close a kept-alive connection just as it is reused.
-        if may_resend and trip.reused_connection and isinstance(error, BrokenStream):
-            return await self._send(may_resend=False)
+        else:
+            if not (trip.reused_connection and response.status == HTTPStatus.REQUEST_TIMEOUT):
+                return response
+            response.close()
+            return await self._send(pooled=False)
+        if trip.reused_connection and isinstance(error, BrokenStream):
+            return await self._send(pooled=False)
         raise error
+
+    async def _request_on(self, session: aiohttp.ClientSession, trip: Trip) -> aiohttp.ClientResponse:
+        request, body = self._request, self._request.body
+        # aiohttp's clock for silence starts only once the server has taken the whole body.
+        async with asyncio.timeout(self._timeout + CONNECT_SECONDS) as deadline:
+            return await session.request(
+                request.method,
+                self._url,
+                headers=request.headers,
+                data=Upload(body, deadline, self._timeout) if len(body) > PIECE_BYTES else body or None,
+                allow_redirects=False,
+                timeout=_timeouts(self._timeout),
+                trace_request_ctx=trip,
+            )
 
     def _not_reached(self, fault: Exception) -> ProviderError:
         where = self._url.origin()
-        if "CERTIFICATE_VERIFY_FAILED" in str(fault):
-            remedy = "Add its authority to the system's trust store, or name the file in SSL_CERT_FILE."
-            return Unreachable(self._peer, None, f"the certificate of {where} is not trusted", remedy)
+        if isinstance(fault, aiohttp.ClientConnectorCertificateError):
+            reason = getattr(fault.certificate_error, "verify_message", "no reason given").rstrip(".")
+            cause = f"the certificate of {where} is not trusted ({reason})"
+            return Unreachable(self._peer, None, cause, _certificate_remedy(reason))
         remedy = "Check that the server is running, and check its address, your network and any proxy."
         return Unreachable(self._peer, None, f"cannot reach {where} ({_why_not(fault)})", remedy)
 
@@ -117,6 +126,14 @@ class Exchange:
             return TimedOut(self._peer, None, f"{where} was silent for {self._timeout:g} s", remedy)
         remedy = "Run it again. If it stays so, check the server and any proxy."
         return BrokenStream(self._peer, None, f"the connection to {where} was lost", remedy)
+
+
+def _certificate_remedy(reason: str) -> str:
+    if any(word in reason for word in ("expired", "not yet valid", "mismatch")):
+        return "Check the address and this machine's clock, or tell whoever runs the server."
+    if file := os.environ.get("SSL_CERT_FILE"):
+        return f"Check that {file}, which SSL_CERT_FILE names, is a PEM file that holds its authority."
+    return "Add its authority to the system's trust store, or name the file in SSL_CERT_FILE."
 
 
 def _why_not(fault: Exception) -> str:

@@ -53,7 +53,10 @@ def classify(
     effective = status or _implied_status(f"{codes} {aws_name}".lower())
     kind = _kind(effective, evidence, aws_name)
     if 300 <= effective < 400:
-        message = f"redirected to {headers.get('location', 'another address').partition('?')[0]}"
+        # A query or a user name may hold a secret.
+        message = "redirected to " + re.sub(
+            r"\?.*|(?<=//)[^/?]*@", "", headers.get("location", "another address")
+        )
     return kind(
         provider.name,
         status,

@@ -10,6 +10,8 @@ from PIL import Image
 from nbprovider import Client, Done, Message, Notice, TextDelta, Waiting, ask, errors
 from nbprovider.client.policy import wait_before
 from nbprovider.messages import Attachment
+from nbprovider.settings.provider import Provider
+from nbprovider.wire.failures import classify
 from tests.fakes import Call, Drop, Fail, Raw, Say
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
@@ -251,6 +253,13 @@ def test_a_tools_image_reaches_a_host_that_wants_an_answer_after_tool_results(co
     assert ask("Look", tools=[plot]).text == "A square."
     roles = [message["role"] for message in server.requests[-1].json["messages"]]
     assert (roles[-3:], len(server.rejections)) == (["tool", "assistant", "user"], refusals)
+
+
+def test_a_redirect_is_shown_without_its_secrets():
+    headers = {"location": "https://ada:canary@other.test/v2?token=canary"}
+    assert (
+        classify(Provider("p", "openai"), 307, headers, "").message == "redirected to https://other.test/v2"
+    )
 
 
 def test_a_key_in_the_models_place_is_neither_sent_nor_shown(connect):

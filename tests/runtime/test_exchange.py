@@ -2,17 +2,26 @@
 
 import asyncio
 import contextlib
+import datetime
 import gzip
 import os
 import re
+import socket
+import ssl
 import subprocess
 import sys
+import threading
+import time
 
+import psutil
 import pytest
+import trustme
 
 from nbprovider import errors
 from nbprovider.runtime import bridge, exchange
 from nbprovider.runtime.http import HttpRequest, fetch
+from nbprovider.runtime.proxies import proxy_for
+from tests.support.providers import eventually
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
@@ -22,13 +31,13 @@ async def serve():
     """Starts a server that handles each connection with the coroutine given, and returns its address."""
     servers, writers = [], []
 
-    async def start(handle):
+    async def start(handle, **options):
         async def converse(reader, writer):
             writers.append(writer)
             with contextlib.closing(writer), contextlib.suppress(EOFError, OSError, asyncio.CancelledError):
                 await handle(reader, writer)
 
-        servers.append(await asyncio.start_server(converse, "127.0.0.1", 0))
+        servers.append(await asyncio.start_server(converse, "127.0.0.1", 0, **options))
         return f"127.0.0.1:{servers[-1].sockets[0].getsockname()[1]}"
 
     yield start
@@ -81,18 +90,96 @@ async def test_a_large_body_arrives_whole(serve):
     assert seen[0][1] == body
 
 
-async def test_a_server_that_takes_no_body_times_out(serve, monkeypatch):
+async def upload(address, megabytes, timeout):
+    async def send():
+        request = HttpRequest("POST", f"http://{address}", {}, bytes(megabytes * 2**20))
+        async with exchange.Exchange(request, "peer", timeout) as opened:
+            return opened.status, await opened.read()
+
+    return await asyncio.to_thread(bridge.run, send)
+
+
+async def test_a_stalled_upload_times_out_and_closes_its_socket(serve):
     async def deaf(reader, writer):
         await asyncio.sleep(60)
 
-    async def send():
-        async with exchange.Exchange(HttpRequest("POST", url, {}, bytes(32 * 2**20)), "peer", 0.2):
-            pass
-
-    monkeypatch.setattr(exchange, "CONNECT_SECONDS", 0.2)
-    url = f"http://{await serve(deaf)}"
+    address = await serve(deaf)
     with pytest.raises(errors.TimedOut, match="was silent"):
-        await asyncio.to_thread(bridge.run, send)
+        await upload(address, 32, timeout=0.2)
+    port = int(address.rpartition(":")[2])
+    assert eventually(lambda: all(port not in c.raddr for c in psutil.Process().net_connections()))
+
+
+async def test_a_steady_upload_may_outlast_the_timeout(serve, monkeypatch):
+    async def steady(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        for _ in range(64):
+            await reader.readexactly(2**20)
+            await asyncio.sleep(0.05)
+        writer.write(OK)
+
+    monkeypatch.setattr(exchange, "CONNECT_SECONDS", 0.5)
+    assert await upload(await serve(steady), 64, timeout=2) == (200, b"ok")
+
+
+async def test_a_refusal_sent_before_the_body_is_read_arrives():
+    def refuse():
+        for _ in range(10):
+            with listener.accept()[0] as connection:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.recv(1024)
+                connection.sendall(OK.replace(b"200 OK", b"401 No\r\nconnection: close"))
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, daemon=True).start()
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        assert [await upload(address, 8, timeout=10) for _ in range(10)] == [(401, b"ok")] * 10
+
+
+async def test_a_408_on_a_kept_alive_connection_is_sent_again(serve):
+    async def one_answer_each(reader, writer):
+        for response in (OK, OK.replace(b"200 OK", b"408 Idle\r\nconnection: close")):
+            await reader.readuntil(b"{}")
+            writer.write(response)
+
+    url = f"http://{await serve(one_answer_each)}"
+    await asyncio.gather(*(post(url) for _ in range(4)))
+    assert [(await post(url)).status for _ in range(3)] == [200] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "year", "trusted", "said"),
+    [
+        ("127.0.0.1", 2001, True, r"has expired\)\n.*clock"),
+        ("other.test", 2999, True, r"mismatch.*\nCheck the address"),
+        ("127.0.0.1", 2999, False, r"not trusted.*\n.*ca\.pem, which SSL_CERT_FILE names"),
+    ],
+)
+async def test_a_bad_certificate_is_explained(serve, tmp_path, monkeypatch, name, year, trusted, said):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(name, not_after=datetime.datetime(year, 1, 1)).configure_cert(context)
+    if trusted:
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setenv("no_proxy", "*")
+    with pytest.raises(errors.Unreachable, match=said):
+        await post(f"https://{await serve(answering(OK), ssl=context)}")
+
+
+@pytest.mark.parametrize(
+    ("exempt", "direct"),
+    [
+        ("10.1.2.3", True),
+        ("a.test, 10.0.0.0/8", True),
+        ("10.1.2.3:8000", True),
+        ("10.1.2.3:1,11.0.0.0/8", False),
+    ],
+)
+def test_no_proxy_takes_ports_and_networks(monkeypatch, exempt, direct):
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", exempt)
+    assert (proxy_for("https", "10.1.2.3", 8000) is None) == direct
 
 
 async def test_compression_and_long_headers_are_read_and_no_cookie_is_kept(serve):

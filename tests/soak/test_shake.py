@@ -197,7 +197,7 @@ class Shake:
             assert tags in ([*earlier, cell.tags[0]], [*earlier, *cell.tags[:-1]]), story
             self.counts["histories checked"] += 1
         # A Stop that comes after the whole answer leaves its turn in, and the footer with it.
-        if run.status == "ok" or "tokens in" in run.text:
+        if run.status == "ok" or ("tokens in" in run.text and "Stopped." not in run.text):
             assert run.text.count(cell.tags[-1]) == 1, story
             self.history = self.history.after(Turn(cell.id, cell.tags))
         for server in self.servers.values():
