@@ -20,7 +20,7 @@ from typing import Any, Generic, TypeVar
 
 from nbprovider.errors import NbProviderError
 from nbprovider.runtime.loop import background_loop
-from nbprovider.runtime.stopping import uninterrupted
+from nbprovider.runtime.stopping import swallowed_stops, uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -160,25 +160,28 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
             wakes.get(timeout=TICK_SECONDS)
 
     try:
-        channel.start(job)
-        while True:
-            if channel.fall_asleep():
-                doze()
-            finished = channel.finished
-            batch: list[Item] = []
-            for _ in range(len(channel.items)):
-                item = channel.items.popleft()
-                if isinstance(item, _Errand):
-                    if show:
-                        show(batch)
-                    batch = []
-                    item.run_blocking()
-                else:
-                    batch.append(item)
-            if show:
-                show(batch)
-            if finished:
-                return channel.outcome()
+        with swallowed_stops() as stops:
+            channel.start(job)
+            while True:
+                if channel.fall_asleep():
+                    doze()
+                finished = channel.finished
+                batch: list[Item] = []
+                for _ in range(len(channel.items)):
+                    item = channel.items.popleft()
+                    if isinstance(item, _Errand):
+                        if show:
+                            show(batch)
+                        batch = []
+                        item.run_blocking()
+                    else:
+                        batch.append(item)
+                if show:
+                    show(batch)
+                if stops:
+                    raise stops[0]
+                if finished:
+                    return channel.outcome()
     finally:
         # Waiting lets the job close its socket and enter the interrupted call in the ledger.
         channel.cancel()

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -27,3 +28,25 @@ def uninterrupted(unless: Callable[[FrameType | None], bool] = lambda frame: Fal
         signal.signal(signal.SIGINT, handler)
         if held:
             handler(signal.SIGINT, None)
+
+
+@contextlib.contextmanager
+def swallowed_stops() -> Iterator[list[BaseException]]:
+    """Gives the Stops that land in a finaliser, where Python would print them and carry on."""
+    swallowed: list[BaseException] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield swallowed
+        return
+    report = sys.unraisablehook
+
+    def keep(lost: "sys.UnraisableHookArgs") -> None:
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            swallowed.append(lost.exc_value)
+        else:
+            report(lost)
+
+    try:
+        sys.unraisablehook = keep
+        yield swallowed
+    finally:
+        sys.unraisablehook = report

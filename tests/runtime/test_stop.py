@@ -69,6 +69,20 @@ def stop_an_async_tool():
     asyncio.run(cell())
 
 
+def test_a_stop_that_lands_in_a_finaliser_still_stops(capfd):
+    class Finalised:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    async def job(emit):
+        emit("started")
+        await asyncio.sleep(5)
+
+    with pytest.raises(KeyboardInterrupt):
+        bridge.follow(job, lambda batch: Finalised())
+    assert capfd.readouterr().err == ""
+
+
 @pytest.mark.parametrize("scene", [stop_a_job, stop_an_async_tool])
 def test_nothing_is_left_running_or_locked(scene):
     """In a process of its own, since a failure can be a deadlock, and an async tool patches asyncio."""

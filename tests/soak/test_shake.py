@@ -197,7 +197,8 @@ class Shake:
             assert tags in ([*earlier, cell.tags[0]], [*earlier, *cell.tags[:-1]]), story
             self.counts["histories checked"] += 1
         # A Stop that comes after the whole answer leaves its turn in, and the footer with it.
-        if run.status == "ok" or ("tokens in" in run.text and "Stopped." not in run.text):
+        has_footer = "tokens in" in run.text and not re.search(r"Stopped\.|Failed before", run.text)
+        if run.status == "ok" or has_footer:
             assert run.text.count(cell.tags[-1]) == 1, story
             self.history = self.history.after(Turn(cell.id, cell.tags))
         for server in self.servers.values():
