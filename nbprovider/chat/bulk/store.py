@@ -100,6 +100,8 @@ class RowStore:
             raise ReplayError(f"{self.path} was written in a newer format.", "Upgrade nbprovider.")
         # With a write-ahead log, a commit then survives the process without waiting for the disk.
         self._run("PRAGMA synchronous = NORMAL")
+        # Folding the log into the file does wait for the disk, and holds up every row. This is 40 MB.
+        self._run("PRAGMA wal_autocheckpoint = 10000")
         deadline = time.monotonic() + _BUSY_SECONDS
         while not version:
             try:
