@@ -11,6 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
 from nbprovider.notebook.session import Session
+from nbprovider.runtime.stopping import keeping_swallowed_stops
 
 # Kept when the extension is unloaded, so that reloading it loses no conversation.
 _sessions: WeakKeyDictionary[InteractiveShell, Session] = WeakKeyDictionary()
@@ -26,13 +27,14 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     def llm(line: str, cell: str | None = None) -> Any:
         """Ask a language model with `%%llm`, or run a command with `%llm`. `%llm help` says more."""
         try:
-            if cell is None:
-                from nbprovider.notebook.line_magic import run_command
+            with keeping_swallowed_stops():
+                if cell is None:
+                    from nbprovider.notebook.line_magic import run_command
 
-                return run_command(session, line)
-            from nbprovider.notebook.cell_magic import run_cell
+                    return run_command(session, line)
+                from nbprovider.notebook.cell_magic import run_cell
 
-            return run_cell(session, line, session.as_typed(cell))
+                return run_cell(session, line, session.as_typed(cell))
         except KeyboardInterrupt as stop:
             # IPython shows this in place of a traceback through our code.
             vars(stop)["_render_traceback_"] = lambda: ["KeyboardInterrupt: stopped"]

@@ -20,7 +20,7 @@ from typing import Any, Generic, TypeVar
 
 from nbprovider.errors import NbProviderError
 from nbprovider.runtime.loop import background_loop
-from nbprovider.runtime.stopping import swallowed_stops, uninterrupted
+from nbprovider.runtime.stopping import keeping_swallowed_stops, uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -160,7 +160,7 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
             wakes.get(timeout=TICK_SECONDS)
 
     try:
-        with swallowed_stops() as stops:
+        with keeping_swallowed_stops() as raise_if_stopped:
             channel.start(job)
             while True:
                 if channel.fall_asleep():
@@ -178,8 +178,7 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
                         batch.append(item)
                 if show:
                     show(batch)
-                if stops:
-                    raise stops[0]
+                raise_if_stopped()
                 if finished:
                     return channel.outcome()
     finally:

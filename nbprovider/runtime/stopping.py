@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
 
+_swallowed: list[BaseException] = []
+
 
 @contextlib.contextmanager
 def uninterrupted(unless: Callable[[FrameType | None], bool] = lambda frame: False) -> Iterator[list[int]]:
@@ -31,22 +33,32 @@ def uninterrupted(unless: Callable[[FrameType | None], bool] = lambda frame: Fal
 
 
 @contextlib.contextmanager
-def swallowed_stops() -> Iterator[list[BaseException]]:
-    """Gives the Stops that land in a finaliser, where Python would print them and carry on."""
-    swallowed: list[BaseException] = []
+def keeping_swallowed_stops() -> Iterator[Callable[[], None]]:
+    """Python prints a Stop that lands in a finaliser, and carries on.
+
+    Here it is kept, and raised at the block's end, or sooner by the function given.
+    """
     if threading.current_thread() is not threading.main_thread():
-        yield swallowed
+        yield lambda: None
         return
     report = sys.unraisablehook
 
     def keep(lost: "sys.UnraisableHookArgs") -> None:
         if isinstance(lost.exc_value, KeyboardInterrupt):
-            swallowed.append(lost.exc_value)
+            _swallowed.append(lost.exc_value)
         else:
             report(lost)
 
     try:
         sys.unraisablehook = keep
-        yield swallowed
+        yield _raise_swallowed
     finally:
         sys.unraisablehook = report
+        _raise_swallowed()
+
+
+def _raise_swallowed() -> None:
+    if _swallowed:
+        stop = _swallowed[0]
+        _swallowed.clear()
+        raise stop
