@@ -45,9 +45,8 @@ class Replay:
 class Lookup:
     """One request's place in the stores, as the settings stand now."""
 
-    def __init__(self, request: Request, routing: Routing) -> None:
-        self._routing, self._config = routing, load_config()
-        self.key = request_key(request, routing)
+    def __init__(self, key: str, routing: Routing) -> None:
+        self._key, self._routing, self._config = key, routing, load_config()
         try:
             self._route: Route | None = resolve(self._config, routing.model)
         except ConfigError:
@@ -56,7 +55,7 @@ class Lookup:
 
     async def recall(self) -> Reply | None:
         """The stored answer, or None. A store that lacks an answer gains it, and none is overwritten."""
-        routing, key = self._routing, self.key
+        routing, key = self._routing, self._key
         stores = [] if routing.fresh else _stores(routing)
         for store in stores:
             try:
@@ -86,12 +85,12 @@ class Lookup:
         if not reply.cut_by_budget:
             record = {"resolved": resolved, "asked": routing.model, "reply": to_record(reply)}
             for store in _stores(routing):
-                store.save(self.key, record)
+                store.save(self._key, record)
         return reply
 
 
 async def recall(request: Request, routing: Routing) -> Reply | None:
-    return await Lookup(request, routing).recall() if _stores(routing) else None
+    return await Lookup(request_key(request, routing), routing).recall() if _stores(routing) else None
 
 
 async def recall_or(
@@ -100,7 +99,7 @@ async def recall_or(
     """The stored answer to this request; else the live one, which is then stored."""
     if routing.store is None and Replay.folder is None:
         return await live()
-    lookup = Lookup(request, routing)
+    lookup = Lookup(request_key(request, routing), routing)
     if reply := await lookup.recall():
         for event in (ReasoningDelta(reply.reasoning), TextDelta(reply.text)):
             if event.text:

@@ -7,7 +7,7 @@ from nbprovider.chat.bulk.asking import Asker
 from nbprovider.chat.bulk.projection import Projector
 from nbprovider.chat.bulk.tally import Tally
 from nbprovider.chat.question import Question
-from nbprovider.client.stored import Lookup, Replay
+from nbprovider.client.stored import Lookup, Replay, request_key
 from nbprovider.errors import InputError, MalformedOutput
 from nbprovider.wire.tokens import estimate_input
 
@@ -70,9 +70,8 @@ class Survey:
     async def _place(self, position: int, question: Question, first_to_ask: dict[str, int]) -> None:
         asker, tally = self._asker, self._tally
         self.first = self.first or question
-        request = await question.request_after(())
-        lookup = Lookup(request, asker.routing(position))
-        key, runs = lookup.key, position < tally.total
+        request, routing = await question.request_after(()), asker.routing(position)
+        key, runs = request_key(request, routing), position < tally.total
         if key in first_to_ask:
             if runs:
                 tally.twins.setdefault(first_to_ask[key], []).append(position)
@@ -81,7 +80,7 @@ class Survey:
             self.stale.add(position)
             reply = None
         else:
-            reply = await lookup.recall()
+            reply = await Lookup(key, routing).recall()
         if reply and not reply.tool_calls:
             try:
                 value = asker.value_of(reply)
