@@ -32,7 +32,12 @@ def content_of(text: str, format: str) -> str:
     """The answer without the prose and fences that a model puts around code, JSON or HTML."""
     if format in ("markdown", "text"):
         return text
-    return "\n\n".join(code_blocks(text)) or textwrap.dedent(text).strip()
+    return joined_code(code_blocks(text), text)
+
+
+def joined_code(blocks: list[str], text: str) -> str:
+    """The blocks that were taken from the text; with none, the text itself."""
+    return "\n\n".join(blocks) or textwrap.dedent(text).strip()
 
 
 def code_blocks(text: str) -> list[str]:

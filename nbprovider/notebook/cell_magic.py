@@ -9,7 +9,7 @@ from nbprovider.auth.keys import remember_known_keys
 from nbprovider.chat.answering import Answer
 from nbprovider.chat.chat import PendingTurn
 from nbprovider.chat.conversation import Conversation
-from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python
+from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
 from nbprovider.chat.question import make_question
 from nbprovider.client.routing import Routing
 from nbprovider.client.spending import spending_text
@@ -184,6 +184,6 @@ def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
     from nbprovider.commands.report import printable
 
-    code = "\n\n".join(blocks) or content_of(reply.text, "code")
+    code = joined_code(blocks, reply.text)
     if reply.stop == "end" and (blocks or is_python(code)):
         session.shell.set_next_input(printable(code), replace=False)
