@@ -60,7 +60,7 @@ def answering(response, seen=None):
 
 async def post(url, body=b"{}", **headers):
     request = HttpRequest("POST", url, headers, body)
-    return await asyncio.to_thread(bridge.run, lambda: fetch(request, "peer"))
+    return await bridge.finish(lambda _: fetch(request, "peer"))
 
 
 @pytest.mark.parametrize(
@@ -91,12 +91,12 @@ async def test_a_large_body_arrives_whole(serve):
 
 
 async def upload(address, megabytes, timeout):
-    async def send():
+    async def send(_emit):
         request = HttpRequest("POST", f"http://{address}", {}, bytes(megabytes * 2**20))
         async with exchange.Exchange(request, "peer", timeout) as opened:
             return opened.status, await opened.read()
 
-    return await asyncio.to_thread(bridge.run, send)
+    return await bridge.finish(send)
 
 
 async def test_a_stalled_upload_times_out_and_closes_its_socket(serve):
