@@ -22,7 +22,7 @@ AT_ONCE = 128
 
 
 def ours(url, model):
-    from nbprovider.chat.bulk.mapping import map
+    from nbprovider.bulk.mapping import map
 
     return lambda items: map("Classify: @row", items, model=f"bench/{model}", concurrency=AT_ONCE)
 

@@ -9,15 +9,15 @@ import tracemalloc
 from types import SimpleNamespace
 
 from nbprovider import Message, Text, Usage
-from nbprovider.accounting.ledger import ledger
-from nbprovider.accounting.metering import start_call
-from nbprovider.commands.cache import cache_summary, cache_whatif, cache_why
-from nbprovider.commands.report import report_text
-from nbprovider.commands.usage import set_budget, usage, usage_report
+from nbprovider.costs.ledger import ledger
+from nbprovider.costs.metering import start_call
+from nbprovider.costs.reports import set_budget, usage, usage_report
+from nbprovider.diagnostics.cache.reports import cache_summary, cache_whatif, cache_why
 from nbprovider.notebook.charts import show_cache_chart
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.routes import route_for
+from nbprovider.report import report_text
 from nbprovider.request import Request
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import route_for
 
 CALLS = 10_000
 ROWS = 100_000

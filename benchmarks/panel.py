@@ -12,7 +12,7 @@ from pathlib import Path
 
 import tomlkit
 
-from nbprovider.settings.catalog import CUSTOM, PROFILES
+from nbprovider.providers.catalog import CUSTOM, PROFILES
 from tests.support.kernel import Kernel
 from tests.support.lab import PANEL, Lab
 

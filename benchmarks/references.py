@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nbprovider.chat.references.template import Template
+from nbprovider.context.template import Template
 
 ROWS = 1_000_000
 TARGET_SECONDS = 0.5

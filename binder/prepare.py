@@ -6,9 +6,9 @@ import sys
 import tomllib
 from pathlib import Path
 
-from nbprovider.client.embedded.server import serve
+from nbprovider.providers.embedded.server import serve
 from nbprovider.runtime import bridge
-from nbprovider.settings.paths import config_folder, make_private
+from nbprovider.runtime.paths import config_folder, make_private
 
 config = Path(__file__).with_name("config.toml")
 shutil.copy(config, make_private(config_folder()))

@@ -9,27 +9,25 @@ from typing import TYPE_CHECKING, Any
 from nbprovider.version import __version__
 
 if TYPE_CHECKING:
-    from nbprovider.chat.bulk.failures import failed_rows as failed_rows
-    from nbprovider.chat.bulk.mapping import amap as amap
-    from nbprovider.chat.bulk.mapping import map as map
-    from nbprovider.chat.bulk.store import clear_answers as clear_answers
-    from nbprovider.chat.chat import Chat as Chat
-    from nbprovider.chat.chat import ask as ask
-    from nbprovider.chat.references.values import register as register
-    from nbprovider.chat.single_turn import Client as Client
-    from nbprovider.chat.tools.mcp import McpServer as McpServer
-    from nbprovider.chat.tools.tool import Tool as Tool
-    from nbprovider.client.replay import replay as replay
-    from nbprovider.commands.cache import cache_summary as cache_summary
-    from nbprovider.commands.cache import cache_whatif as cache_whatif
-    from nbprovider.commands.cache import cache_why as cache_why
+    from nbprovider.bulk.failures import failed_rows as failed_rows
+    from nbprovider.bulk.mapping import amap as amap
+    from nbprovider.bulk.mapping import map as map
+    from nbprovider.bulk.store import clear_answers as clear_answers
     from nbprovider.commands.functions import active_model as active_model
     from nbprovider.commands.functions import set_budget as set_budget
     from nbprovider.commands.functions import use as use
-    from nbprovider.commands.probe import cache_probe as cache_probe
-    from nbprovider.commands.smoke import SmokeFailed as SmokeFailed
-    from nbprovider.commands.smoke import smoke as smoke
-    from nbprovider.commands.usage import usage as usage
+    from nbprovider.context.values import register as register
+    from nbprovider.costs.reports import usage as usage
+    from nbprovider.diagnostics.cache.probe import cache_probe as cache_probe
+    from nbprovider.diagnostics.cache.reports import cache_summary as cache_summary
+    from nbprovider.diagnostics.cache.reports import cache_whatif as cache_whatif
+    from nbprovider.diagnostics.cache.reports import cache_why as cache_why
+    from nbprovider.diagnostics.smoke.run import SmokeFailed as SmokeFailed
+    from nbprovider.diagnostics.smoke.run import smoke as smoke
+    from nbprovider.engine.chat import Chat as Chat
+    from nbprovider.engine.chat import ask as ask
+    from nbprovider.engine.replay import replay as replay
+    from nbprovider.engine.single_turn import Client as Client
     from nbprovider.errors import AuthenticationFailed as AuthenticationFailed
     from nbprovider.errors import BrokenStream as BrokenStream
     from nbprovider.errors import BudgetExceeded as BudgetExceeded
@@ -73,22 +71,24 @@ if TYPE_CHECKING:
     from nbprovider.notebook.extension import unload_ipython_extension as unload_ipython_extension
     from nbprovider.reply import Reply as Reply
     from nbprovider.reply import Usage as Usage
+    from nbprovider.tools.mcp import McpServer as McpServer
+    from nbprovider.tools.tool import Tool as Tool
 
 _MODULES = {
-    "chat.chat": "Chat ask",
-    "chat.single_turn": "Client",
-    "chat.references.values": "register",
-    "chat.tools.tool": "Tool",
-    "chat.tools.mcp": "McpServer",
-    "client.replay": "replay",
-    "commands.smoke": "smoke SmokeFailed",
-    "chat.bulk.mapping": "map amap",
-    "chat.bulk.failures": "failed_rows",
-    "chat.bulk.store": "clear_answers",
+    "engine.chat": "Chat ask",
+    "engine.single_turn": "Client",
+    "context.values": "register",
+    "tools.tool": "Tool",
+    "tools.mcp": "McpServer",
+    "engine.replay": "replay",
+    "diagnostics.smoke.run": "smoke SmokeFailed",
+    "bulk.mapping": "map amap",
+    "bulk.failures": "failed_rows",
+    "bulk.store": "clear_answers",
     "commands.functions": "use active_model set_budget",
-    "commands.probe": "cache_probe",
-    "commands.usage": "usage",
-    "commands.cache": "cache_summary cache_why cache_whatif",
+    "diagnostics.cache.probe": "cache_probe",
+    "costs.reports": "usage",
+    "diagnostics.cache.reports": "cache_summary cache_why cache_whatif",
     "errors": "NbProviderError InputError ConfigError ProviderNotConfigured LoginFailed ProviderError "
     "AuthenticationFailed QuotaExhausted UsageLimitReached RateLimited Unavailable BrokenStream "
     "EmptyResponse Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated "

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from nbprovider.notebook.chat_commands import help_tables
-from nbprovider.settings.catalog import CUSTOM, PROFILES
+from nbprovider.providers.catalog import CUSTOM, PROFILES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 EXAMPLE_VALUES = {

@@ -36,13 +36,13 @@ def home(tmp_path_factory, monkeypatch):
 def fresh_process_state():
     """What lasts for a kernel's life must not last from one test to the next."""
     yield
-    if ledger := sys.modules.get("nbprovider.accounting.ledger"):
+    if ledger := sys.modules.get("nbprovider.costs.ledger"):
         ledger.ledger.clear()
-    if budget := sys.modules.get("nbprovider.accounting.budget"):
+    if budget := sys.modules.get("nbprovider.costs.budget"):
         budget.budget.set(None)
-    if replay := sys.modules.get("nbprovider.client.replay"):
+    if replay := sys.modules.get("nbprovider.engine.replay"):
         replay.replay(None)
     if redaction := sys.modules.get("nbprovider.redaction"):
         redaction._secrets = ()
-    if leniency := sys.modules.get("nbprovider.client.leniency"):
+    if leniency := sys.modules.get("nbprovider.engine.leniency"):
         leniency._learned.clear()

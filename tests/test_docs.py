@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import nbprovider
-from nbprovider.chat.options import Options
-from nbprovider.settings.catalog import PROFILES
-from nbprovider.settings.checks import PROVIDER_KEYS, ROOT_KEYS
-from nbprovider.settings.config import parse_config
+from nbprovider.engine.options import Options
+from nbprovider.providers.catalog import PROFILES
+from nbprovider.providers.checks import PROVIDER_KEYS, ROOT_KEYS
+from nbprovider.providers.config import parse_config
 from scripts.generate_docs import DOCS, generated_files
 from tests.fakes import Say
 from tests.support.kernel import Kernel

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from nbprovider.settings import secrets
+from nbprovider.providers import secrets
 from tests.fakes import Fail, FakeServer, Say
 from tests.fakes.issuer import FakeIssuer
 from tests.notebooks.sound_model import configure, sound

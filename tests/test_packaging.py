@@ -15,7 +15,7 @@ from tests.support.needs import ROOT
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = sorted((ROOT / "nbprovider").rglob("*.py"))
 # By the start of a path: the extra without which nothing imports it.
-EXTRAS = {"client/embedded/": "embedded", "chat/tools/mcp_": "mcp", "runtime/connections": "socks"}
+EXTRAS = {"providers/embedded/": "embedded", "tools/mcp_": "mcp", "runtime/connections": "socks"}
 # Imported inside a function, for a value that the user made with it or after a check that it is there.
 USERS_OWN = {"numpy", "pandas", "polars", "pillow"}
 POSIX_MODULES = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from nbprovider.auth import chatgpt
-from nbprovider.chat.references.values import describe
+from nbprovider.context.values import describe
+from nbprovider.providers.auth import chatgpt
 from tests.fakes import Say
 from tests.runtime.test_connections import company  # noqa: F401 - a fixture
 from tests.support.kernel import Kernel

@@ -4,16 +4,16 @@ import contextlib
 import re
 from collections.abc import Sequence
 
-from nbprovider.auth.select import credential_for
-from nbprovider.client.turn import chain_route
-from nbprovider.commands.report import Block, Table
+from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
-from nbprovider.settings.checks import NAME
-from nbprovider.settings.config import MAX_CHAIN
-from nbprovider.settings.editing import NotSaved, assign, editing
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import Route, keep_active, resolve, route_for, split_id
-from nbprovider.wire.options import efforts_of
+from nbprovider.providers.auth.select import credential_for
+from nbprovider.providers.checks import NAME
+from nbprovider.providers.config import MAX_CHAIN
+from nbprovider.providers.editing import NotSaved, assign, editing
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import Route, keep_active, resolve, route_for, split_id
+from nbprovider.providers.settling import efforts_of
+from nbprovider.report import Block, Table
 
 OFF = "off"
 

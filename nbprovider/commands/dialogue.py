@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nbprovider.auth.login import Login, LoginState
 from nbprovider.commands import choices, login, providers
 from nbprovider.commands.models import discover
-from nbprovider.commands.readiness import destination, offered, readiness, with_tilde
-from nbprovider.commands.report import Block, Table
 from nbprovider.errors import InputError, LoginFailed, NbProviderError
+from nbprovider.providers.auth.login import Login, LoginState
+from nbprovider.providers.catalog import CUSTOM
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import destination, offered, readiness, with_tilde
+from nbprovider.report import Block, Table
 from nbprovider.runtime import bridge
-from nbprovider.settings.catalog import CUSTOM
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import Provider
 
 _MODELS_SHOWN = 20
 _MOST_PIPED_CHARACTERS = 2**16

@@ -2,8 +2,8 @@
 
 import warnings
 
-from nbprovider.accounting.budget import budget
 from nbprovider.commands import choices
+from nbprovider.costs.budget import budget
 
 
 def use(model: str, *, save: bool = True) -> None:

@@ -6,22 +6,22 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from nbprovider import redaction
-from nbprovider.auth.keys import find_key, remember_known_keys
-from nbprovider.auth.login import Login, LoginState
-from nbprovider.auth.select import aws_credential
 from nbprovider.commands import choices
-from nbprovider.commands.readiness import active_provider, with_tilde
-from nbprovider.commands.report import Block
-from nbprovider.commands.stored_keys import KEY_SUFFIX, finds_key_unaided, new_key_name, own_keys
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
+from nbprovider.providers import secrets
+from nbprovider.providers.auth.keys import find_key, remember_known_keys
+from nbprovider.providers.auth.login import Login, LoginState
+from nbprovider.providers.auth.select import aws_credential
+from nbprovider.providers.catalog import CUSTOM
+from nbprovider.providers.config import Config
+from nbprovider.providers.editing import editing
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import SECRET_PREFIX, Provider
+from nbprovider.providers.readiness import active_provider, with_tilde
+from nbprovider.providers.routes import provider_named
+from nbprovider.providers.stored_keys import KEY_SUFFIX, finds_key_unaided, new_key_name, own_keys
+from nbprovider.report import Block
 from nbprovider.runtime import bridge
-from nbprovider.settings import secrets
-from nbprovider.settings.catalog import CUSTOM
-from nbprovider.settings.config import Config
-from nbprovider.settings.editing import editing
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import SECRET_PREFIX, Provider
-from nbprovider.settings.routes import provider_named
 
 # Longer than any built-in's name, and shorter than any key.
 _LONGEST_LIKELY_NAME = 19
@@ -96,7 +96,7 @@ def start_sign_in(name: str, on_change: Callable[[LoginState], None], device: bo
     config = load_config()
     provider = named_provider(config, name)
     owner = new_key_name(config, provider).removesuffix(KEY_SUFFIX) if takes_key(provider) else provider.name
-    flow = importlib.import_module(f"nbprovider.auth.{provider.profile.login_flow}")
+    flow = importlib.import_module(f"nbprovider.providers.auth.{provider.profile.login_flow}")
     login: Login = flow.login(owner, provider.issuer, on_change, device)
     login.start()
     return login
@@ -120,7 +120,7 @@ def logout(name: str) -> list[Block]:
     config = load_config()
     provider = named_provider(config, name)
     if provider.profile.auth == "oauth":
-        flow = importlib.import_module(f"nbprovider.auth.{provider.profile.login_flow}")
+        flow = importlib.import_module(f"nbprovider.providers.auth.{provider.profile.login_flow}")
         was = bridge.run(lambda: flow.logout(provider.name, provider.issuer))
         return [
             f"Signed out of `{provider.name}`." if was else f"You were not signed in to `{provider.name}`."

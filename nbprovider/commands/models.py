@@ -3,16 +3,16 @@
 import asyncio
 from typing import NamedTuple
 
-from nbprovider.client.discovery import list_models
-from nbprovider.commands.readiness import readiness, with_tilde
-from nbprovider.commands.report import Block, Cell, Chip, Table
 from nbprovider.errors import ConfigError, NbProviderError, Unreachable
+from nbprovider.providers.config import Config
+from nbprovider.providers.discovery import list_models
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import readiness, with_tilde
+from nbprovider.providers.routes import provider_named, resolve
+from nbprovider.report import Block, Cell, Chip, Table
 from nbprovider.runtime import bridge
-from nbprovider.settings.config import Config
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import provider_named, resolve
-from nbprovider.settings.spelling import mistyped
+from nbprovider.spelling import mistyped
 
 # By provider, for Tab completion, which never touches the network.
 discovered: dict[str, list[str]] = {}

@@ -6,23 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from nbprovider.auth.keys import find_key
 from nbprovider.commands import choices
 from nbprovider.commands.login import check_no_key, holds_key, named_provider, refuse_key
 from nbprovider.commands.models import discovered
-from nbprovider.commands.readiness import active_provider, destination
-from nbprovider.commands.report import Block
-from nbprovider.commands.stored_keys import own_keys
 from nbprovider.errors import ConfigError, InputError
-from nbprovider.settings import secrets
-from nbprovider.settings.catalog import CUSTOM
-from nbprovider.settings.checks import PROVIDER_KEYS
-from nbprovider.settings.config import SECRET_HEADER, Config
-from nbprovider.settings.editing import editing
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import SECRET_PREFIX, Provider, clean_base_url
-from nbprovider.settings.routes import default_provider_name, keep_active, kept_active
-from nbprovider.settings.spelling import suggest
+from nbprovider.providers import secrets
+from nbprovider.providers.auth.keys import find_key
+from nbprovider.providers.catalog import CUSTOM
+from nbprovider.providers.checks import PROVIDER_KEYS
+from nbprovider.providers.config import SECRET_HEADER, Config
+from nbprovider.providers.editing import editing
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import SECRET_PREFIX, Provider, clean_base_url
+from nbprovider.providers.readiness import active_provider, destination
+from nbprovider.providers.routes import default_provider_name, keep_active, kept_active
+from nbprovider.providers.stored_keys import own_keys
+from nbprovider.report import Block
+from nbprovider.spelling import suggest
 
 # Their entries are set one by one, as `KEY.ENTRY=VALUE`.
 TABLES = ("model_transports", "headers")

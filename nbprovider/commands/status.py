@@ -1,19 +1,19 @@
 """What would answer a prompt now, and why. It reports a fault in the settings and never fails on one."""
 
-from nbprovider.accounting.budget import budget
-from nbprovider.accounting.money import dollars
-from nbprovider.client.stored import Replay
-from nbprovider.client.turn import chain_route
 from nbprovider.commands.choices import no_fast_mode
-from nbprovider.commands.readiness import Readiness, destination, readiness, with_tilde
-from nbprovider.commands.report import Block, Cell, Chip, Table
+from nbprovider.costs.budget import budget
+from nbprovider.costs.money import dollars
+from nbprovider.engine.stored import Replay
+from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError
+from nbprovider.providers import secrets
+from nbprovider.providers.config import Config
+from nbprovider.providers.loading import config_path, load_config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import Readiness, destination, readiness, with_tilde
+from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
+from nbprovider.report import Block, Cell, Chip, Table
 from nbprovider.runtime import bridge
-from nbprovider.settings import secrets
-from nbprovider.settings.config import Config
-from nbprovider.settings.loading import config_path, load_config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import Route, default_provider_name, kept_active, resolve
 
 Row = tuple[str, Cell]
 
@@ -128,6 +128,6 @@ def _only_detected(provider: Provider, states: dict[str, Readiness]) -> bool:
 
 
 def _detected() -> str:
-    from nbprovider.auth.opencode import detect
+    from nbprovider.providers.auth.opencode import detect
 
     return bridge.run(detect).message

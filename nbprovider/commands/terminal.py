@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nbprovider.commands.report import Block, Table, report_text
 from nbprovider.errors import InputError, NbProviderError
-from nbprovider.settings.spelling import suggest
+from nbprovider.report import Block, Table, report_text
+from nbprovider.spelling import suggest
 from nbprovider.version import __version__
 
 _STOPPED = 130
@@ -103,7 +103,7 @@ def _commands() -> dict[str, _Command]:
 
 
 def _smoke(model: str | None = None) -> list[Block]:
-    from nbprovider.commands.smoke import smoke
+    from nbprovider.diagnostics.smoke.run import smoke
 
     smoke_report = smoke(model)
     if not smoke_report.passed:

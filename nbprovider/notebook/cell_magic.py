@@ -4,29 +4,29 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from nbprovider.accounting.ledger import current_cell
-from nbprovider.auth.keys import remember_known_keys
-from nbprovider.chat.answering import Answer
-from nbprovider.chat.chat import PendingTurn
-from nbprovider.chat.conversation import Conversation
-from nbprovider.chat.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
-from nbprovider.chat.question import make_question
-from nbprovider.client.routing import Routing
-from nbprovider.client.spending import spending_text
+from nbprovider.costs.ledger import current_cell
+from nbprovider.costs.spending import spending_text
+from nbprovider.engine.answering import Answer
+from nbprovider.engine.chat import PendingTurn
+from nbprovider.engine.conversation import Conversation
+from nbprovider.engine.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
+from nbprovider.engine.question import make_question
+from nbprovider.engine.routing import Routing
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Event, Notice
 from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
 from nbprovider.notebook.namespace import options_for, unused_lets
-from nbprovider.notebook.rendering.answer import answer_view
+from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.session import Session
+from nbprovider.providers.auth.keys import remember_known_keys
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import follows_active
 from nbprovider.reply import Reply
 from nbprovider.runtime import bridge
 from nbprovider.runtime.stopping import uninterrupted
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import follows_active
 
 if TYPE_CHECKING:
-    from nbprovider.chat.references.described import Described
+    from nbprovider.context.described import Described
 
 _FIX = (
     "The notebook cell above failed. Explain the cause in a few sentences. "
@@ -117,8 +117,8 @@ def _ask(session: Session, typed: CellOptions, body: str, context: "list[Describ
 
 
 def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply | None:
-    from nbprovider.chat.compare import Comparison, distinct
-    from nbprovider.notebook.rendering.columns import columns_view
+    from nbprovider.engine.compare import Comparison, distinct
+    from nbprovider.notebook.render.columns import columns_view
 
     comparison = Comparison(turn, [typed.model, *typed.vs])
     bridge.run(comparison.check)
@@ -182,7 +182,7 @@ def _value(typed: CellOptions, reply: Reply) -> Any:
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
-    from nbprovider.commands.report import printable
+    from nbprovider.report import printable
 
     code = joined_code(blocks, reply.text)
     if reply.stop == "end" and (blocks or is_python(code)):

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nbprovider.chat.formats import INSTRUCTIONS, format_named
+from nbprovider.engine.formats import INSTRUCTIONS, format_named
 from nbprovider.errors import InputError
 from nbprovider.notebook.words import raw_words, unquoted
 from nbprovider.request import CACHE_POLICIES, EFFORTS
-from nbprovider.settings.spelling import nearest, suggest
+from nbprovider.spelling import nearest, suggest
 
 DEFAULT_CHAT = "main"
 

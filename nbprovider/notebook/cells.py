@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nbprovider.chat.references.described import Described
+    from nbprovider.context.described import Described
 
 # A MIME bundle, as `display` publishes it.
 Bundle = dict[str, Any]

@@ -4,12 +4,12 @@ import math
 import statistics
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from nbprovider.commands.cache import Bar
-from nbprovider.commands.report import Table, report_text
-from nbprovider.commands.usage import percent
-from nbprovider.notebook.rendering.markup import prose, quiet, shorten
-from nbprovider.notebook.rendering.outputs import Output, shows_html
-from nbprovider.notebook.rendering.terminal import write
+from nbprovider.costs.reports import percent
+from nbprovider.diagnostics.cache.reports import Bar
+from nbprovider.notebook.render.markup import prose, quiet, shorten
+from nbprovider.notebook.render.outputs import Output, shows_html
+from nbprovider.notebook.render.terminal import write
+from nbprovider.report import Table, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -1,13 +1,13 @@
 """The `%llm` commands about conversations, tools and stored answers."""
 
-from nbprovider.commands.report import Block, Table
 from nbprovider.errors import InputError
 from nbprovider.notebook.cell_options import DEFAULT_CHAT, OPTIONS
 from nbprovider.notebook.line_magic import COMMANDS, usage_error
-from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
+from nbprovider.report import Block, Table
 from nbprovider.runtime import bridge
-from nbprovider.settings.spelling import suggest
+from nbprovider.spelling import suggest
 
 _EXCERPT_CHARACTERS = 300
 
@@ -31,7 +31,7 @@ def help(session: Session) -> None:
 
 
 def history(session: Session, name: str = DEFAULT_CHAT) -> None:
-    from nbprovider.chat.conversation import inherited_system
+    from nbprovider.engine.conversation import inherited_system
 
     _check_chat(session, name)
     turns = session.chat(name).turns
@@ -56,8 +56,8 @@ def reset(session: Session, name: str = DEFAULT_CHAT) -> None:
 
 
 def replay(session: Session, *words: str) -> None:
-    from nbprovider.client.replay import ReplayFolder, replay
-    from nbprovider.client.stored import Replay
+    from nbprovider.engine.replay import ReplayFolder, replay
+    from nbprovider.engine.stored import Replay
 
     folders = [word for word in words if word != "--offline"]
     if words:
@@ -76,7 +76,7 @@ def replay(session: Session, *words: str) -> None:
 
 
 def mcp(session: Session, action: str = "list", *words: str) -> None:
-    from nbprovider.chat.tools import mcp
+    from nbprovider.tools import mcp
 
     match action, words:
         case "add", (name, "--", *command) if command:

@@ -11,10 +11,10 @@ from nbprovider.errors import ConfigError
 from nbprovider.notebook.cell_options import BY_FLAG, DEFAULT_CHAT, OPTIONS
 from nbprovider.notebook.line_magic import COMMANDS
 from nbprovider.notebook.session import Session
+from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
+from nbprovider.providers.config import Config, parse_config, read_text
+from nbprovider.providers.loading import config_path
 from nbprovider.request import CACHE_POLICIES, EFFORTS
-from nbprovider.settings.catalog import CUSTOM, TRANSPORTS
-from nbprovider.settings.config import Config, parse_config, read_text
-from nbprovider.settings.loading import config_path
 
 _MAGIC_LINE = re.compile(r"\s*(?:\w+\s*=\s*)?(%%?)llm\s")
 _REFERENCE = re.compile(r"(?<![\w@])@(\w*)$")
@@ -164,5 +164,5 @@ def _variables(session: Session) -> list[str]:
 
 
 def _mcp_servers() -> Iterable[str]:
-    mcp = sys.modules.get("nbprovider.chat.tools.mcp")
+    mcp = sys.modules.get("nbprovider.tools.mcp")
     return mcp.servers() if mcp else ()

@@ -3,11 +3,11 @@
 import importlib.util
 from typing import Any
 
-from nbprovider.accounting.ledger import ledger
-from nbprovider.commands import usage as spending
+from nbprovider.costs import reports as spending
+from nbprovider.costs.ledger import ledger
 from nbprovider.errors import InputError
 from nbprovider.notebook.line_magic import usage_error
-from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.request import CACHE_POLICIES
 
@@ -27,7 +27,7 @@ def budget(session: Session, amount: str = "") -> None:
 
 
 def cache(session: Session, *words: str) -> Any:
-    from nbprovider.commands.cache import cache_summary, cache_whatif, cache_why
+    from nbprovider.diagnostics.cache.reports import cache_summary, cache_whatif, cache_why
     from nbprovider.notebook.charts import show_cache_chart
 
     match words:
@@ -53,7 +53,7 @@ def cache(session: Session, *words: str) -> Any:
 
 
 def _probe(session: Session, model: str | None) -> Any:
-    from nbprovider.commands.probe import cache_probe
+    from nbprovider.diagnostics.cache.probe import cache_probe
     from nbprovider.notebook.charts import show_cache_chart
 
     probe = cache_probe(model)

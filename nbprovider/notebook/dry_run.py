@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Sequence
 
-from nbprovider.accounting.money import dollars
-from nbprovider.chat.question import Question
-from nbprovider.client.preview import Preview, preview
-from nbprovider.commands.report import Block, Code, Table
+from nbprovider.costs.money import dollars
+from nbprovider.engine.preview import Preview, preview
+from nbprovider.engine.question import Question
 from nbprovider.messages import Message
-from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
+from nbprovider.report import Block, Code, Table
 from nbprovider.runtime import bridge
 
 _BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/]{2000,}={0,2}(?=")')

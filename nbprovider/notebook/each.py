@@ -4,22 +4,22 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from nbprovider.chat.bulk.failures import conclude
-from nbprovider.chat.bulk.job import Job, Limits
-from nbprovider.chat.bulk.partitions import is_partitioned, map_partitions
-from nbprovider.chat.bulk.questions import Task
-from nbprovider.chat.bulk.summary import sample_outlook
-from nbprovider.chat.references.described import Described, count
-from nbprovider.chat.references.literals import one_line
-from nbprovider.commands.report import Block, Table
+from nbprovider.bulk.failures import conclude
+from nbprovider.bulk.job import Job, Limits
+from nbprovider.bulk.partitions import is_partitioned, map_partitions
+from nbprovider.bulk.questions import Task
+from nbprovider.bulk.summary import sample_outlook
+from nbprovider.context.described import Described, count
+from nbprovider.context.literals import one_line
 from nbprovider.errors import InputError
 from nbprovider.notebook.cell_options import CellOptions
 from nbprovider.notebook.namespace import evaluate, options_for
-from nbprovider.notebook.rendering.job_progress import JobProgress
-from nbprovider.notebook.rendering.markup import shorten
-from nbprovider.notebook.rendering.report import show_report
+from nbprovider.notebook.render.job_progress import JobProgress
+from nbprovider.notebook.render.markup import shorten
+from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.redaction import mask
+from nbprovider.report import Block, Table
 from nbprovider.runtime import bridge
 from nbprovider.runtime.stopping import uninterrupted
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from types import FrameType
 
-from nbprovider.chat.references.described import Described, count, cut
-from nbprovider.chat.references.outlines import outline
+from nbprovider.context.described import Described, count, cut
+from nbprovider.context.outlines import outline
 from nbprovider.errors import InputError
 from nbprovider.notebook.cells import CellLog
 from nbprovider.notebook.transcript import SOURCE_LIMIT

@@ -4,11 +4,11 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nbprovider.accounting.ledger import current_cell
+from nbprovider.costs.ledger import current_cell
 from nbprovider.errors import InputError
 from nbprovider.notebook.session import Session
 from nbprovider.notebook.words import split_words
-from nbprovider.settings.spelling import nearest
+from nbprovider.spelling import nearest
 
 
 class Command(NamedTuple):

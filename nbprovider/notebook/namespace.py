@@ -5,15 +5,15 @@ import typing
 from collections import ChainMap
 from typing import TYPE_CHECKING, Any, cast
 
-from nbprovider.chat.options import Options
+from nbprovider.engine.options import Options
 from nbprovider.errors import InputError
 from nbprovider.messages import ToolCall
 from nbprovider.notebook.cell_options import CellOptions
-from nbprovider.notebook.rendering.outputs import shows_html
+from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.session import Session
 
 if TYPE_CHECKING:
-    from nbprovider.chat.references.described import Described
+    from nbprovider.context.described import Described
 
 _PASSED_ON = ("model", "system", "effort", "fast", "max_tokens", "temperature", "cache", "attach", "fresh")
 _LONGEST_APPROVAL_LINE = 200
@@ -46,8 +46,8 @@ def unused_lets(line: CellOptions, body: str) -> "list[Described]":
     """Context with no text: a note for each `--let` name that nothing refers to."""
     if not line.let:
         return []
-    from nbprovider.chat.references.described import Described
-    from nbprovider.chat.references.template import Template
+    from nbprovider.context.described import Described
+    from nbprovider.context.template import Template
 
     used = () if line.raw else (*Template(body).names, *Template(line.system or "").names)
     notes = (
@@ -73,7 +73,7 @@ def evaluate(session: Session, expression: str, option: str) -> Any:
 
 
 def _tool(session: Session, name: str) -> Any:
-    mcp = sys.modules.get("nbprovider.chat.tools.mcp")
+    mcp = sys.modules.get("nbprovider.tools.mcp")
     servers = mcp.servers() if mcp else {}
     if name in servers:
         return servers[name]
@@ -82,7 +82,7 @@ def _tool(session: Session, name: str) -> Any:
     if name == "files" and not callable(value):
         return name
     if name.isidentifier() and value is None:
-        from nbprovider.settings.spelling import nearest
+        from nbprovider.spelling import nearest
 
         functions = [key for key, found in session.shell.user_ns.items() if callable(found)]
         match = nearest(name, (*functions, *servers, "files"))

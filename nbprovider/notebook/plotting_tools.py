@@ -8,9 +8,9 @@ from typing import Any
 
 from IPython.display import display
 
-from nbprovider.chat.tools.tool import Tool
-from nbprovider.chat.tools.toolbox import flatten
 from nbprovider.messages import Json
+from nbprovider.tools.tool import Tool
+from nbprovider.tools.toolbox import flatten
 
 
 class _PlottingTool(Tool):

@@ -7,7 +7,7 @@ from nbprovider.notebook.cells import CellLog
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-    from nbprovider.chat.conversation import Conversation
+    from nbprovider.engine.conversation import Conversation
 
 # A cell's id, and a count, since a loop in one cell can take several turns.
 TurnKey = tuple[str, int]
@@ -46,7 +46,7 @@ class Session:
         self._running = self._cell_id = None
 
     def chat(self, name: str) -> "Conversation":
-        from nbprovider.chat.conversation import Conversation
+        from nbprovider.engine.conversation import Conversation
 
         return self.chats.setdefault(name, Conversation())
 

@@ -7,13 +7,13 @@ from nbprovider.commands import choices, dialogue, providers
 from nbprovider.commands.login import check_no_key, login_request
 from nbprovider.commands.login import logout as log_out
 from nbprovider.commands.models import find_models, models_report
-from nbprovider.commands.report import Block, report_text
 from nbprovider.commands.status import status as status_report
 from nbprovider.notebook.line_magic import usage_error
-from nbprovider.notebook.rendering.outputs import shows_html
-from nbprovider.notebook.rendering.report import show_report
-from nbprovider.notebook.rendering.terminal import write
+from nbprovider.notebook.render.outputs import shows_html
+from nbprovider.notebook.render.report import show_report
+from nbprovider.notebook.render.terminal import write
 from nbprovider.notebook.session import Session
+from nbprovider.report import Block, report_text
 
 # A longer table gets a filter.
 _SHORT_TABLE_ROWS = 20

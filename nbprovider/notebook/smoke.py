@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from nbprovider.commands.report import report_text
-from nbprovider.commands.smoke import Check, SmokeRun
-from nbprovider.commands.smoke_checks import CHECKS
+from nbprovider.diagnostics.smoke.checks import CHECKS
+from nbprovider.diagnostics.smoke.run import Check, SmokeRun
 from nbprovider.events import Event, Notice, Progress, Waiting
-from nbprovider.notebook.rendering.footer import duration
-from nbprovider.notebook.rendering.outputs import Output, shows_html
-from nbprovider.notebook.rendering.pieces import progress_text
-from nbprovider.notebook.rendering.report import report_html, show_report
-from nbprovider.notebook.rendering.terminal import TerminalAnswer, write
+from nbprovider.notebook.render.footer import duration
+from nbprovider.notebook.render.outputs import Output, shows_html
+from nbprovider.notebook.render.pieces import progress_text
+from nbprovider.notebook.render.report import report_html, show_report
+from nbprovider.notebook.render.terminal import TerminalAnswer, write
+from nbprovider.report import report_text
 from nbprovider.runtime import bridge
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from nbprovider.chat.references.described import Described, count, cut
-from nbprovider.chat.references.files import media_type_of
-from nbprovider.chat.references.images import bytes_of
-from nbprovider.chat.references.literals import without_addresses
+from nbprovider.context.described import Described, count, cut
+from nbprovider.context.files import media_type_of
+from nbprovider.context.images import bytes_of
+from nbprovider.context.literals import without_addresses
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, Cell, CellLog

@@ -7,11 +7,11 @@ from nbprovider.events import Emit
 from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
-from nbprovider.settings.routes import Route
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.schemas import closed
+from nbprovider.wire.target import Target
 from nbprovider.wire.thinking import output_limit, thinking_fields
 
 # Later versions refuse sampling fields, even on the models that take them.
@@ -20,7 +20,7 @@ _SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
 _FAST_MODE_BETA = "fast-mode-2026-02-01"
 
 
-def encode(request: Request, route: Route, stream: bool) -> Encoded:
+def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
     limit = output_limit(route, request.max_tokens)
     messages = [
@@ -83,7 +83,7 @@ class Decoder(decoding.Decoder):
         "refusal": "refusal",
     }
 
-    def __init__(self, route: Route, emit: Emit) -> None:
+    def __init__(self, route: Target, emit: Emit) -> None:
         super().__init__(route, emit)
         self._counts: Json = {}
 

@@ -12,16 +12,16 @@ from botocore.eventstream import EventStreamBuffer, ParserError
 from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
-from nbprovider.settings.routes import Route
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.schemas import closed
 from nbprovider.wire.sse import Lines
+from nbprovider.wire.target import Target
 from nbprovider.wire.thinking import output_limit, thinking_fields
 
 
-def encode(request: Request, route: Route, stream: bool) -> Encoded:
+def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks, documents = route.quirks, numbers(1)
     messages = []
     for message in request.messages:
@@ -55,7 +55,7 @@ def encode(request: Request, route: Route, stream: bool) -> Encoded:
     return Encoded(f"{route.base_url}/model/{quote(route.model, safe='')}/{action}", body, {})
 
 
-def _reasoning_fields(request: Request, route: Route) -> Json:
+def _reasoning_fields(request: Request, route: Target) -> Json:
     effort, field = request.effort, route.quirks.effort_field
     if route.quirks.thinking:
         fields = thinking_fields(route, effort, output_limit(route, request.max_tokens))
@@ -68,7 +68,7 @@ def _reasoning_fields(request: Request, route: Route) -> Json:
     return {"additionalModelRequestFields": fields} if fields else {}
 
 
-def _add_cache_points(body: Json, request: Request, route: Route) -> None:
+def _add_cache_points(body: Json, request: Request, route: Target) -> None:
     quirks = route.quirks
     long = request.cache == "long" and quirks.long_cache_points
     point = {"cachePoint": {"type": "default", **({"ttl": "1h"} if long else {})}}
@@ -80,7 +80,7 @@ def _add_cache_points(body: Json, request: Request, route: Route) -> None:
         body["messages"][-1]["content"].append(point)
 
 
-def _blocks(part: Part, route: Route, documents: Iterator[int]) -> list[Json]:
+def _blocks(part: Part, route: Target, documents: Iterator[int]) -> list[Json]:
     if isinstance(part, Text):
         return [{"text": part.text}]
     if isinstance(part, Attachment):

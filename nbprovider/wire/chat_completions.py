@@ -7,17 +7,17 @@ from nbprovider.events import Emit
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolResult
 from nbprovider.reply import Stop
 from nbprovider.request import Request
-from nbprovider.settings.quirks import Quirks
-from nbprovider.settings.routes import Route
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
+from nbprovider.wire.target import Target
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 
 
-def encode(request: Request, route: Route, stream: bool) -> Encoded:
+def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
     messages: list[Json] = [{"role": "system", "content": request.system.text}] if request.system else []
     for message in request.messages:
@@ -165,7 +165,7 @@ class Decoder(decoding.Decoder):
         "sensitive": "refusal",
     }
 
-    def __init__(self, route: Route, emit: Emit) -> None:
+    def __init__(self, route: Target, emit: Emit) -> None:
         super().__init__(route, emit)
         self._saw_choice = False
         # By index. None stands for the latest.

@@ -12,10 +12,10 @@ from nbprovider.errors import BrokenStream, EmptyResponse, OutputTruncated, Prov
 from nbprovider.events import Emit, ReasoningDelta, TextDelta, ToolCallStarted
 from nbprovider.messages import Json, Part, Reasoning, Text, ToolCall
 from nbprovider.reply import Stop, Usage
-from nbprovider.settings.routes import Route
 from nbprovider.wire.arguments import is_cut_off, parse_arguments
 from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.sse import MAX_EVENT_BYTES, EventTooLarge, Lines, ServerSentEvents
+from nbprovider.wire.target import Target
 
 MAX_RESPONSE_BYTES = 256 * 2**20
 # What reading an event of the wrong shape raises.
@@ -45,7 +45,7 @@ class Decoder:
     # The wire's reasons for stopping, other than a normal finish.
     stops: ClassVar[Mapping[str, Stop]] = {}
 
-    def __init__(self, route: Route, emit: Emit) -> None:
+    def __init__(self, route: Target, emit: Emit) -> None:
         self.route, self.emit = route, emit
         self.blocks: dict[Hashable, Block] = {}
         # `complete`: the model finished its turn. `ended`: nothing more is worth waiting for.

@@ -10,7 +10,7 @@ from typing import Any
 
 from nbprovider import errors
 from nbprovider.redaction import MASK, mask
-from nbprovider.settings.provider import Provider
+from nbprovider.wire.target import Host
 
 _MAX_SCANNED = 65_536
 
@@ -44,7 +44,7 @@ _ECHOED_KEY = re.compile(r"\b(?:sk|xai|gsk|pplx)[-_][\w*.-]{6,}|(?<![\w*-])[\w-]
 
 
 def classify(
-    provider: Provider, status: int | None, headers: Mapping[str, str], body: str
+    provider: Host, status: int | None, headers: Mapping[str, str], body: str
 ) -> errors.ProviderError:
     """`status` is None for a failure inside a successful response."""
     message, codes = _read(mask(body[:_MAX_SCANNED]))
@@ -92,7 +92,7 @@ def _kind(status: int, evidence: str, aws_name: str) -> type[errors.ProviderErro
     return errors.RequestRejected
 
 
-def _remedy(kind: type, provider: Provider, status: int, evidence: str, body: str) -> str:
+def _remedy(kind: type, provider: Host, status: int, evidence: str, body: str) -> str:
     name = provider.name
     if kind is errors.UsageLimitReached:
         reset = re.search(r'"resets_at":\s*(\d{9,10})\b', body)
@@ -100,9 +100,8 @@ def _remedy(kind: type, provider: Provider, status: int, evidence: str, body: st
         return f"The plan's allowance is spent{until}. Wait, or use another provider."
     if kind is errors.QuotaExhausted or _NO_CREDIT.search(evidence):
         return "The account is out of credits. Add some, or use another provider."
-    if kind is errors.AuthenticationFailed and provider.profile.auth == "aws":
-        login = "aws sso login" + (f" --profile {provider.aws_profile}" if provider.aws_profile else "")
-        return f"If the credentials expired, run `{login}`. Otherwise check the IAM policy and model access."
+    if kind is errors.AuthenticationFailed and provider.if_credentials_refused:
+        return provider.if_credentials_refused
     if kind is errors.AuthenticationFailed:
         cause = "access was refused for the reason above, or the" if status == 403 else "the"
         return f"{cause.capitalize()} credentials are wrong: `%llm login {name}` replaces them."
@@ -118,7 +117,7 @@ def _remedy(kind: type, provider: Provider, status: int, evidence: str, body: st
         "model_not_found|model identifier|invalid model|on-demand throughput", evidence
     ):
         return (
-            provider.profile.if_model_missing
+            provider.if_model_missing
             or f"Check the model's id (`%llm models {name}` lists them, `%llm use` picks one) and `base_url`."
         )
     return "Change what the message names, or use another model."

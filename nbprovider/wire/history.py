@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from nbprovider.messages import Attachment, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request
-from nbprovider.settings.routes import Route
 from nbprovider.wire.encoding import dump, result_text, to_bytes
+from nbprovider.wire.target import Target
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _GO_ON = Message.user("Go on.")
 _NO_RESULT = "The call was interrupted and has no result."
 
 
-def adapt_history(request: Request, route: Route) -> tuple[tuple[Message, ...], str]:
+def adapt_history(request: Request, route: Target) -> tuple[tuple[Message, ...], str]:
     """The messages to send, and the digest that the answer's origin must record.
 
     Roles alternate, nothing is blank, every call has one result and a valid id, and opaque
@@ -85,7 +85,7 @@ def _alternating(messages: tuple[Message, ...]) -> list[Message]:
 
 
 def _assistant_turn(
-    message: Message, route: Route, native: bool, used_ids: set[str]
+    message: Message, route: Target, native: bool, used_ids: set[str]
 ) -> tuple[Message, list[tuple[str, ToolCall]]]:
     """The turn, and its calls, each with the id that its result still has."""
     parts: list[Part] = []
@@ -107,7 +107,7 @@ def _assistant_turn(
     return Message("assistant", tuple(parts)), calls
 
 
-def _call_id(wanted: str, route: Route, native: bool, used_ids: set[str]) -> str:
+def _call_id(wanted: str, route: Target, native: bool, used_ids: set[str]) -> str:
     length = route.quirks.tool_id_length
     valid = native or (
         len(wanted) == length and wanted.isalnum() if length else _PORTABLE_ID.fullmatch(wanted)

@@ -7,13 +7,13 @@ from nbprovider.errors import InputError
 from nbprovider.messages import Json, Message, Reasoning, Text, ToolResult
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
-from nbprovider.settings.routes import Route
-from nbprovider.settings.spelling import suggest
+from nbprovider.spelling import suggest
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.chat_completions import function_tools
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.sse import Lines
+from nbprovider.wire.target import Target
 from nbprovider.wire.tokens import estimate_input
 
 _FIELDS = (
@@ -47,7 +47,7 @@ _ROOM_FOR_ANSWER = 4096
 _ESTIMATE_MARGIN = 1.5
 
 
-def encode(request: Request, route: Route, stream: bool) -> Encoded:
+def encode(request: Request, route: Target, stream: bool) -> Encoded:
     messages: list[Json] = [{"role": "system", "content": request.system.text}] if request.system else []
     for message in request.messages:
         messages += [_assistant(message)] if message.role == "assistant" else _user(message)

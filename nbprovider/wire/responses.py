@@ -5,18 +5,18 @@ from typing import Any
 
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request
-from nbprovider.settings.routes import Route
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
 from nbprovider.wire.schemas import is_strict, output_format
+from nbprovider.wire.target import Target
 
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 # The subscription backend refuses a request without instructions.
 _NEUTRAL_INSTRUCTIONS = "You are a helpful assistant."
 
 
-def encode(request: Request, route: Route, stream: bool) -> Encoded:
+def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
     body: Json = {"model": route.model, "input": _input(request, route), "stream": stream, "store": False}
     if quirks.system_as_instructions:
@@ -54,7 +54,7 @@ def encode(request: Request, route: Route, stream: bool) -> Encoded:
     return Encoded(f"{route.base_url}/responses", body, {})
 
 
-def _input(request: Request, route: Route) -> list[Json]:
+def _input(request: Request, route: Target) -> list[Json]:
     marks = route.quirks.cache_breakpoints and request.cache != "off"
     items: list[Json] = []
     if request.system and not route.quirks.system_as_instructions:
@@ -94,7 +94,7 @@ def _content(part: Text | Attachment) -> Json:
     return {"type": "input_file", "filename": encoding.pdf_name(part), "file_data": encoding.data_url(part)}
 
 
-def _assistant_items(message: Message, route: Route) -> list[Json]:
+def _assistant_items(message: Message, route: Target) -> list[Json]:
     items: list[Json] = []
     # An item's id ties it to the reasoning before it, so ids go only while all of that goes too.
     whole = True

@@ -2,7 +2,7 @@
 
 from nbprovider.errors import InputError
 from nbprovider.messages import Json
-from nbprovider.settings.routes import Route
+from nbprovider.wire.target import Target
 
 _BUDGETS = {"low": 10_240, "medium": 40_960, "adaptive": 40_960, "high": 59_000}
 _LEAST_BUDGET = 1024
@@ -10,11 +10,11 @@ _ROOM_FOR_TEXT = 4096
 _UNKNOWN_MAX_OUTPUT = 16_384
 
 
-def output_limit(route: Route, max_tokens: int | None) -> int:
+def output_limit(route: Target, max_tokens: int | None) -> int:
     return max_tokens or route.quirks.max_output or _UNKNOWN_MAX_OUTPUT
 
 
-def thinking_fields(route: Route, effort: str | None, limit: int) -> Json:
+def thinking_fields(route: Target, effort: str | None, limit: int) -> Json:
     """`thinking` and `output_config`, where needed. A budget shrinks to fit `limit`."""
     quirks = route.quirks
     if effort == "none":

@@ -5,16 +5,15 @@ import importlib
 from typing import Protocol, cast
 
 from nbprovider.request import Request
-from nbprovider.settings.catalog import WireName
-from nbprovider.settings.routes import Route
 from nbprovider.wire import decoding
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.target import Target, WireName
 
 
 class Wire(Protocol):
     Decoder: type[decoding.Decoder]
 
-    def encode(self, request: Request, route: Route, stream: bool) -> Encoded:
+    def encode(self, request: Request, route: Target, stream: bool) -> Encoded:
         """For a request whose options are settled and whose history is adapted."""
 
 

@@ -6,9 +6,9 @@ import os
 from IPython.core.error import StdinNotImplementedError
 
 import nbprovider
-from nbprovider.auth.select import credential_for
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import provider_named
+from nbprovider.providers.auth.select import credential_for
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import provider_named
 
 ON = os.environ.get("NBPROVIDER_LIVE") == "1"
 

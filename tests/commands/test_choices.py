@@ -1,9 +1,9 @@
 import pytest
 
 from nbprovider.commands import choices
-from nbprovider.commands.report import report_text
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
-from nbprovider.settings.loading import load_config
+from nbprovider.providers.loading import load_config
+from nbprovider.report import report_text
 
 
 def test_use_mends_an_unknown_default_and_keeps_comments(home):

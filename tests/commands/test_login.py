@@ -3,12 +3,12 @@ import queue
 import pytest
 
 from nbprovider import ask
-from nbprovider.auth.keys import find_key
 from nbprovider.commands import choices, login
-from nbprovider.commands.report import report_text
 from nbprovider.errors import AuthenticationFailed, ConfigError, InputError, ProviderNotConfigured
-from nbprovider.settings import secrets
-from nbprovider.settings.loading import load_config
+from nbprovider.providers import secrets
+from nbprovider.providers.auth.keys import find_key
+from nbprovider.providers.loading import load_config
+from nbprovider.report import report_text
 from tests.fakes import FakeServer
 from tests.fakes.issuer import FakeIssuer, callback_port, visit
 from tests.support.providers import KEY

@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from nbprovider.commands.models import discovered, find_models, models_report
-from nbprovider.commands.report import report_text
 from nbprovider.errors import ConfigError
+from nbprovider.report import report_text
 from tests.fakes import Fail
 
 

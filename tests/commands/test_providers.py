@@ -3,10 +3,10 @@ import pytest
 from nbprovider import ask
 from nbprovider.commands import choices, login
 from nbprovider.commands.providers import endpoint, set_keys
-from nbprovider.commands.report import report_text
 from nbprovider.errors import InputError
-from nbprovider.settings import secrets
-from nbprovider.settings.loading import load_config
+from nbprovider.providers import secrets
+from nbprovider.providers.loading import load_config
+from nbprovider.report import report_text
 from tests.fakes import FakeServer
 from tests.support.providers import KEY
 

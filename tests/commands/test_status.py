@@ -1,10 +1,10 @@
 import pytest
 
-from nbprovider.accounting.budget import budget
-from nbprovider.client.replay import replay
 from nbprovider.commands import choices, login
-from nbprovider.commands.report import report_text
 from nbprovider.commands.status import status
+from nbprovider.costs.budget import budget
+from nbprovider.engine.replay import replay
+from nbprovider.report import report_text
 from tests.support.providers import KEY
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from nbprovider import ask
 from nbprovider.commands.terminal import main
-from nbprovider.settings import secrets
+from nbprovider.providers import secrets
 from tests.fakes import Fail, FakeServer
 from tests.fakes.issuer import FakeIssuer
 from tests.support.providers import KEY

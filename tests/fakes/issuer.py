@@ -102,7 +102,7 @@ class FakeIssuer:
 
     def sign_in(self, provider="chatgpt", expires_in=3600):
         """Store a sign-in in the current NBPROVIDER_HOME, with no browser, and return the record."""
-        from nbprovider.settings import secrets as store
+        from nbprovider.providers import secrets as store
 
         record = self._tokens(expires_in)
         del record["expires_in"]

@@ -103,7 +103,7 @@ def test_uninstall_leaves_no_hook(shell):
 
 
 def test_classes_and_functions_from_cells_give_their_source(shell):
-    from nbprovider.chat.references.values import describe
+    from nbprovider.context.values import describe
 
     source = "@dataclass\nclass Point:\n    x: int"
     run(shell, "from dataclasses import dataclass", "class Point:\n    def old(self): ...", "Old = Point")
@@ -123,7 +123,7 @@ def test_in_a_kernel_displays_are_kept_and_still_shown(tmp_path):
         "display('gone'.upper())\nclear_output()\n"
         "display('stale'.upper(), display_id=True).update('fresh'.upper())",
         "import asyncio\nawait asyncio.sleep(0)\n6 * 7",
-        "from nbprovider.chat.references.values import describe\n"
+        "from nbprovider.context.values import describe\n"
         "from nbprovider.notebook.failure import last_failure\n"
         "recent = log.recent(3)\n"
         f"open({str(tmp_path / 'plot')!r}, 'wb').write(recent.attachments[0].data)\n"

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.chat.bulk.echo import PRICES, echo, echoing, prompts
+from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Fail, Say
 from tests.support.kernel import Kernel
 from tests.support.notebooks import read_notebook, run_notebook

@@ -302,7 +302,7 @@ def test_terminal_ipython_streams_text(server):
 def test_stop_as_the_turn_is_recorded_still_shows_the_answer_and_its_cost(kernel, server, line):
     run = kernel.run(f"""
 import signal, unittest.mock
-from nbprovider.chat.conversation import Conversation
+from nbprovider.engine.conversation import Conversation
 def record_then_stop(*arguments, record=Conversation.record):
     left = record(*arguments)
     signal.raise_signal(signal.SIGINT)

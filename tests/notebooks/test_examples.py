@@ -1,8 +1,8 @@
 import nbformat
 import pytest
 
-from nbprovider.client.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL
-from nbprovider.settings.loading import load_config
+from nbprovider.providers.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL
+from nbprovider.providers.loading import load_config
 from tests.fakes import Call, Say
 from tests.notebooks.sound_model import provider
 from tests.support.local_models import place

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 import nbprovider
 from nbprovider import Chat, ContextOverflow, Message, TextDelta, ToolFinished, ToolRunning, ask
-from nbprovider.accounting.ledger import ledger
+from nbprovider.costs.ledger import ledger
 from tests.support.local_models import OLLAMA_CONTEXT, TOOL_EXAMPLES, TOOL_QUESTION
 
 LINE = "The quiet river runs past the old mill.\n"

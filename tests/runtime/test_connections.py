@@ -13,9 +13,9 @@ import pytest
 import trustme
 
 from nbprovider import Client, ask, errors
-from nbprovider.client.discovery import list_models
+from nbprovider.providers.discovery import list_models
+from nbprovider.providers.loading import load_config
 from nbprovider.runtime import bridge
-from nbprovider.settings.loading import load_config
 from tests.fakes import Drop, Say
 from tests.support.providers import eventually
 

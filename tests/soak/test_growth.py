@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from nbprovider.chat import lenient_json
-from nbprovider.chat.formats import code_blocks
-from nbprovider.chat.references.scanner import scan
+from nbprovider.context.scanner import scan
+from nbprovider.engine.formats import code_blocks
 from nbprovider.errors import NbProviderError
 from nbprovider.notebook.cell_options import parse_cell_options
-from nbprovider.notebook.rendering.cuts import cut_markdown
-from nbprovider.notebook.rendering.formats import FORMATS
+from nbprovider.notebook.render.cuts import cut_markdown
+from nbprovider.notebook.render.formats import FORMATS
 from nbprovider.notebook.words import split_words
-from nbprovider.settings.config import parse_config
+from nbprovider.providers.config import parse_config
+from nbprovider.typed import lenient_json
 from nbprovider.wire import schemas
 from nbprovider.wire.arguments import is_cut_off, parse_arguments
 from nbprovider.wire.failures import classify

@@ -15,7 +15,7 @@ ABSENT = ("pandas", "numpy", "matplotlib", "jupyterlab", "mcp", "xllamacpp")
 NEEDS_MORE = {
     "%llm usage": "nstall pandas",
     "import nbprovider; nbprovider.usage()": "install pandas",
-    "from nbprovider.commands.cache import cache_summary; cache_summary().frame()": "install pandas",
+    "import nbprovider; nbprovider.cache_summary().frame()": "install pandas",
     "%%llm embedded\nhi": "[embedded]",
     "%llm mcp add helper -- helper\n%llm fix --tool helper": "[mcp]",
 }

@@ -13,7 +13,7 @@ import pytest
 
 from nbprovider import errors
 from tests.fakes import Call, Drop, Fail, Raw, Say
-from tests.notebook.rendering.scenes import ANSWER
+from tests.notebook.render.scenes import ANSWER
 from tests.support.kernel import Kernel
 from tests.support.providers import EVERY_WIRE, eventually
 
@@ -27,7 +27,7 @@ SETUP = """
 %load_ext nbprovider
 import asyncio, sys, time, traceback
 import ipykernel.kernelbase
-from nbprovider.client import policy
+from nbprovider.engine import policy
 policy.FIRST_WAIT_SECONDS = policy.FIRST_SHORT_WAIT_SECONDS = 0.005
 
 def stop_inside_the_magic(*_):

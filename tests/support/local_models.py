@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
-from nbprovider.client.embedded.models import model_file
+from nbprovider.providers.embedded.models import model_file
 from tests.support.needs import ROOT, need
 
 CACHE = ROOT / ".cache"
@@ -46,8 +46,8 @@ TOOL_EXAMPLES = [
 
 _INSTALL = """
 import sys
-from nbprovider.client.embedded.install import install
-from nbprovider.client.embedded.models import model_file
+from nbprovider.providers.embedded.install import install
+from nbprovider.providers.embedded.models import model_file
 install(lambda event: None, sys.argv[1], model_file(sys.argv[1]))
 print(model_file(sys.argv[1]))
 """
@@ -99,7 +99,7 @@ class OllamaServer:
 @pytest.fixture(scope="session")
 def smol_gguf():
     """The test model, converted by the product. `install` holds a file lock, so workers can race."""
-    converter = (ROOT / "nbprovider/client/embedded/convert.py").read_bytes()
+    converter = (ROOT / "nbprovider/providers/embedded/convert.py").read_bytes()
     folder = CACHE / "test-models" / hashlib.sha256(converter).hexdigest()[:12]
     finished = subprocess.run(
         [sys.executable, "-c", _INSTALL, SMOL],

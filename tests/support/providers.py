@@ -71,8 +71,8 @@ def any_wire(request, connect):
 @pytest.fixture
 def no_waiting(monkeypatch):
     """Retries follow at once, unless the server names a wait."""
-    monkeypatch.setattr("nbprovider.client.policy.FIRST_WAIT_SECONDS", 0)
-    monkeypatch.setattr("nbprovider.client.policy.FIRST_SHORT_WAIT_SECONDS", 0)
+    monkeypatch.setattr("nbprovider.engine.policy.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("nbprovider.engine.policy.FIRST_SHORT_WAIT_SECONDS", 0)
 
 
 def eventually(condition):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import errors
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import route_for
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.routes import route_for
 from nbprovider.wire.arguments import is_cut_off
 from nbprovider.wire.failures import classify
 from nbprovider.wire.sse import MAX_EVENT_BYTES, ServerSentEvents

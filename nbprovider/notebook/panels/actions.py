@@ -4,26 +4,26 @@ import asyncio
 import concurrent.futures
 from collections.abc import Callable
 
-from nbprovider.accounting.ledger import current_cell
-from nbprovider.client.routing import Routing
-from nbprovider.client.turn import take_turn
 from nbprovider.commands import choices
-from nbprovider.commands.readiness import must_download
-from nbprovider.commands.report import Block, encodable
+from nbprovider.costs.ledger import current_cell
+from nbprovider.engine.routing import Routing
+from nbprovider.engine.turn import take_turn
 from nbprovider.errors import NbProviderError
 from nbprovider.events import Event, Notice, Progress, ReasoningDelta, TextDelta, Waiting
 from nbprovider.messages import Message
 from nbprovider.notebook.panels.model import chosen_route
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part
-from nbprovider.notebook.rendering.markup import prose, quiet, sentence
+from nbprovider.notebook.render.markup import prose, quiet, sentence
+from nbprovider.providers.config import Config
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.readiness import must_download
+from nbprovider.providers.routes import Route
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
+from nbprovider.report import Block, encodable
 from nbprovider.request import Request
 from nbprovider.runtime import bridge
-from nbprovider.settings.config import Config
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import Route
 
 _QUESTION = "Say hello in one short sentence."
 _MOST_SHOWN_CHARACTERS = 2000
@@ -90,7 +90,7 @@ class Actions(Part):
         )
 
     def _outcome(self, trial: "_Trial") -> str:
-        from nbprovider.notebook.rendering.footer import footer_html
+        from nbprovider.notebook.render.footer import footer_html
 
         try:
             return footer_html(trial.future.result())
@@ -132,7 +132,7 @@ class _Trial:
             case Notice(text):
                 self.activity = text
             case Progress():
-                from nbprovider.notebook.rendering.pieces import progress_text
+                from nbprovider.notebook.render.pieces import progress_text
 
                 self.activity = progress_text(event)
         if not self._draw_due:

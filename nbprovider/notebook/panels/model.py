@@ -6,19 +6,19 @@ import ipywidgets
 
 from nbprovider.commands import choices, providers
 from nbprovider.commands.models import Listing, discover, discovered, matches
-from nbprovider.commands.readiness import active_provider, destination, readiness
 from nbprovider.errors import ConfigError
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Note, Part
 from nbprovider.notebook.panels.sign_in import WIRES
-from nbprovider.notebook.rendering.markup import sentence
+from nbprovider.notebook.render.markup import sentence
+from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
+from nbprovider.providers.config import Config
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import active_provider, destination, readiness
+from nbprovider.providers.routes import Route, provider_named, resolve
+from nbprovider.providers.settling import efforts_of
 from nbprovider.runtime import bridge
-from nbprovider.settings.catalog import CUSTOM, TRANSPORTS
-from nbprovider.settings.config import Config
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import Route, provider_named, resolve
-from nbprovider.wire.options import efforts_of
 
 _MOST_LISTED = 500
 

@@ -7,15 +7,15 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nbprovider.commands.readiness import with_tilde
-from nbprovider.commands.report import Block, report_text
 from nbprovider.errors import ConfigError
 from nbprovider.notebook.panels.style import STYLE
-from nbprovider.notebook.rendering.outputs import Output
-from nbprovider.notebook.rendering.report import report_html
-from nbprovider.settings import secrets
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.routes import kept_active
+from nbprovider.notebook.render.outputs import Output
+from nbprovider.notebook.render.report import report_html
+from nbprovider.providers import secrets
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.readiness import with_tilde
+from nbprovider.providers.routes import kept_active
+from nbprovider.report import Block, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

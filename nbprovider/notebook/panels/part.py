@@ -7,12 +7,12 @@ import ipywidgets
 import traitlets
 
 from nbprovider.commands.login import holds_key
-from nbprovider.commands.readiness import with_tilde
-from nbprovider.commands.report import Block, Chip, encodable
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.notebook.panels.panel import Panel
-from nbprovider.notebook.rendering.markup import escape, sentence
-from nbprovider.settings.config import Config
+from nbprovider.notebook.render.markup import escape, sentence
+from nbprovider.providers.config import Config
+from nbprovider.providers.readiness import with_tilde
+from nbprovider.report import Block, Chip, encodable
 
 Widget = Any
 Child = TypeVar("Child", bound="Part")

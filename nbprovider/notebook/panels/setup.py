@@ -5,20 +5,20 @@ from collections.abc import Callable
 import ipywidgets
 
 from nbprovider.commands import choices, providers
-from nbprovider.commands.readiness import active_provider, destination, offered, readiness
-from nbprovider.commands.report import Block, Chip
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.notebook.panels.actions import Actions
 from nbprovider.notebook.panels.model import ModelOptions, ModelPicker
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, chip_html
 from nbprovider.notebook.panels.sign_in import WIRES, SignIn
-from nbprovider.notebook.rendering.markup import escape, sentence
-from nbprovider.settings.catalog import CUSTOM
-from nbprovider.settings.config import Config
-from nbprovider.settings.loading import load_config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import provider_named, resolve
+from nbprovider.notebook.render.markup import escape, sentence
+from nbprovider.providers.catalog import CUSTOM
+from nbprovider.providers.config import Config
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import active_provider, destination, offered, readiness
+from nbprovider.providers.routes import provider_named, resolve
+from nbprovider.report import Block, Chip
 
 # No provider can have this name.
 _NEW = "+"

@@ -5,20 +5,20 @@ from collections.abc import Callable
 
 import ipywidgets
 
-from nbprovider.auth.login import Login, LoginState
 from nbprovider.commands import login, providers
-from nbprovider.commands.readiness import NO_KEY, readiness
-from nbprovider.commands.report import Block
-from nbprovider.commands.stored_keys import own_keys
 from nbprovider.notebook.panels.key_field import KeyField
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, Widget, link_html, set_visible
-from nbprovider.notebook.rendering.markup import escape, sentence
+from nbprovider.notebook.render.markup import escape, sentence
+from nbprovider.providers.auth.login import Login, LoginState
+from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
+from nbprovider.providers.config import Config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import NO_KEY, readiness
+from nbprovider.providers.routes import provider_named
+from nbprovider.providers.stored_keys import own_keys
+from nbprovider.report import Block
 from nbprovider.runtime import bridge
-from nbprovider.settings.catalog import CUSTOM, TRANSPORTS
-from nbprovider.settings.config import Config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import provider_named
 
 WIRES = [(label, wire) for wire, label in TRANSPORTS.items()]
 _PRIVATE_CONTRACT = "Uses your subscription, through a private contract that its vendor does not support."
@@ -92,7 +92,7 @@ class SignIn(Part):
         return self._key.items
 
     def _detection(self) -> Widget:
-        from nbprovider.auth.opencode import detect
+        from nbprovider.providers.auth.opencode import detect
 
         note = self.note()
         note.say("Looking for its program…")
@@ -194,7 +194,7 @@ def _steps_html(state: LoginState) -> str:
 def _state_html(provider: Provider, detail: str, signed_in: bool) -> str:
     profile = provider.profile
     if signed_in:
-        from nbprovider.auth.chatgpt import signed_in_as
+        from nbprovider.providers.auth.chatgpt import signed_in_as
 
         return sentence(f"Signed in as {signed_in_as(provider.name) or 'an account with no email'}.")
     if profile.auth == "oauth":

@@ -3,17 +3,17 @@
 import ipywidgets
 
 from nbprovider.commands.models import Found, models_report
-from nbprovider.commands.readiness import readiness
-from nbprovider.commands.report import Block
 from nbprovider.notebook.panels.model import FastSwitch
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, chip_html
 from nbprovider.notebook.panels.setup import title_html
 from nbprovider.notebook.panels.sign_in import SignIn
-from nbprovider.notebook.rendering.report import report_html
-from nbprovider.settings.config import Config
-from nbprovider.settings.provider import Provider
-from nbprovider.settings.routes import provider_named, resolve
+from nbprovider.notebook.render.report import report_html
+from nbprovider.providers.config import Config
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.readiness import readiness
+from nbprovider.providers.routes import provider_named, resolve
+from nbprovider.report import Block
 
 _MOST_ROWS = 1000
 

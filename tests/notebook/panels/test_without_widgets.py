@@ -3,7 +3,7 @@ import re
 import subprocess
 import sys
 
-from nbprovider.settings import secrets
+from nbprovider.providers import secrets
 from tests.fakes.issuer import FakeIssuer, callback_port, port_is_free
 from tests.support.kernel import Kernel
 from tests.support.needs import need

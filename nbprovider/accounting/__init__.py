@@ -1,1 +1,0 @@
-"""The ledger, prices, the budget and prompt-cache analysis."""

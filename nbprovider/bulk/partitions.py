@@ -1,0 +1,108 @@
+"""Bulk runs on Dask: one job per partition, in the worker that holds it.
+
+A task names the model and holds no key. Each worker finds its own, as any process does.
+"""
+
+import uuid
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nbprovider.bulk.job import Job, Limits
+from nbprovider.bulk.questions import RowQuestions, Task
+from nbprovider.bulk.results import assemble
+from nbprovider.bulk.rows import Rows
+from nbprovider.bulk.summary import commonest_reasons
+from nbprovider.context.described import count, is_a
+from nbprovider.costs.budget import budget
+from nbprovider.engine.stored import Replay
+from nbprovider.errors import BudgetExceeded, ConfigError, InputError, ReplayError
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import Route, resolve
+from nbprovider.runtime import bridge
+
+FAILURE = "failure"
+
+
+def is_partitioned(data: Any) -> bool:
+    return is_a(data, "dask.dataframe", "DataFrame", "Series")
+
+
+def map_partitions(task: Task, data: Any, limits: Limits, *, reasons: bool = False) -> Any:
+    """Checks the prompt and the model now. Nothing is sent until the result is computed."""
+    if limits.sample:
+        raise InputError("A Dask collection cannot be sampled here.", "Run on `.head(N)` of it.")
+    if task.options.get("approve"):
+        raise InputError("Nobody can approve a tool call in a Dask worker.", "Leave out `approve`.")
+    _check_nothing_is_bypassed()
+    task = RowQuestions(task, Rows(data._meta)).portable()
+    route = resolve(load_config(), task.options.get("model"))
+    task = replace(task, options=task.options | {"model": route.id})
+    work = _PartitionJob(task, limits, _destination(route), data.npartitions, reasons)
+    empty = work.with_reasons(assemble(data._meta, [], task.options.get("type")), {})
+    return data.map_partitions(work, meta=empty)
+
+
+@dataclass
+class _PartitionJob:
+    task: Task
+    limits: Limits
+    destination: dict[str, object]
+    partitions: int
+    reasons: bool
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __call__(self, partition: Any, partition_info: dict[str, Any] | None = None) -> Any:
+        route = resolve(load_config(), self.task.options.get("model"))
+        for name, value in _destination(route).items():
+            if value != self.destination[name]:
+                raise ConfigError(
+                    f"For {route.id}, this worker has `{name}` {value!r}, "
+                    f"and the caller has {self.destination[name]!r}. The partition was not sent.",
+                    "Give every worker the caller's config.toml.",
+                )
+        number = partition_info["number"] if partition_info else 0
+        job = Job(self.task, partition, self.limits, (number, self.partitions))
+        bridge.follow(job.run)
+        if job.tally.failed and not self.reasons:
+            warnings.warn(
+                f"{count(job.tally.failed, 'row')} of partition {number} failed, and `reasons=True` "
+                f"says why of each. The commonest reason: {commonest_reasons(job)[0][0]}",
+                stacklevel=1,
+            )
+        return self.with_reasons(job.result(), job.tally.reasons)
+
+    def with_reasons(self, result: Any, reasons: dict[int, str]) -> Any:
+        if not self.reasons:
+            return result
+        frame = result.to_frame() if result.ndim == 1 else result
+        if FAILURE in frame.columns:
+            raise InputError(f"`reasons` adds the column `{FAILURE}`.", "Rename that field of the type.")
+        column = assemble(frame, [reasons.get(position) for position in range(len(frame))], None)
+        return frame.assign(**{FAILURE: column.array})
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The graph leaves this process at `compute`, and a budget may have been set since it was made.
+        _check_nothing_is_bypassed()
+        return vars(self)
+
+
+def _destination(route: Route) -> dict[str, object]:
+    saved = {name: getattr(route.provider, name) for name in ("type", "effort", "max_tokens", "fast_mode")}
+    return saved | {"base_url": route.base_url, "aws_region": route.provider.aws_region}
+
+
+def _check_nothing_is_bypassed() -> None:
+    if budget.limit is not None:
+        raise BudgetExceeded(
+            "A budget is set, and it cannot cap what Dask workers spend. Nothing was sent.",
+            "Run on `.compute()` of the data, where the budget holds, or lift it with `%llm budget off`.",
+        )
+    if Replay.offline:
+        raise ReplayError(
+            "Replay is offline, and Dask workers do not read the folder. Nothing was sent.",
+            "Run on `.compute()` of the data.",
+        )

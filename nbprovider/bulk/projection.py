@@ -1,0 +1,129 @@
+"""What the rows that are not stored will cost, and the guard against a costly job."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nbprovider.context.described import count
+from nbprovider.costs.bounds import requested_tier, writes_long
+from nbprovider.costs.budget import budget
+from nbprovider.costs.cache_rules import USUAL_MINIMUM, rules_for
+from nbprovider.costs.money import dollars
+from nbprovider.costs.prices import most_output_tokens
+from nbprovider.costs.rates import rates_for
+from nbprovider.errors import BudgetExceeded
+from nbprovider.providers.routes import Route
+from nbprovider.reply import Reply, Usage
+from nbprovider.request import Request
+from nbprovider.wire.tokens import estimate_input
+
+MAX_ESTIMATE = 5.0
+# Output tokens per row, until some have been measured.
+_GUESSED_TEXT, _GUESSED_TYPED, _GUESSED_REASONING = 200, 50, 500
+_ENOUGH_MEASURED = 500
+_BUDGET_MARGIN = 1.25
+
+
+class Projection(NamedTuple):
+    requests: int
+    # US dollars, or None if unknown.
+    cost: float | None
+    basis: str
+
+    def __str__(self) -> str:
+        cost = f"about {dollars(self.cost)}" if self.cost else dollars(self.cost)
+        return f"{count(self.requests, 'request')}, {cost} ({self.basis})"
+
+
+class Projector:
+    """Scales the usage of the job's answered rows, stored or new, to the rows that remain."""
+
+    def __init__(self) -> None:
+        self._estimated_input = 0
+        self._usages: list[Usage] = []
+        self._costs: list[float] = []
+
+    def measure(self, request: Request, reply: Reply) -> None:
+        if reply.usage and len(self._usages) < _ENOUGH_MEASURED:
+            self._estimated_input += estimate_input(request)
+            self._usages.append(reply.usage)
+            if reply.cost:
+                self._costs.append(reply.cost)
+
+    def project(
+        self, requests: int, input_tokens: int, shared_tokens: int, settled: Request, route: Route
+    ) -> Projection:
+        """`input_tokens` is the estimate for all the requests, and `settled` is like each of them.
+
+        `shared_tokens` is the estimate for the system prompt that they have in common.
+        """
+        if rows := len(self._usages):
+            seen = sum(self._usages, Usage())
+            scale, output = seen.input_tokens / self._estimated_input, seen.output_tokens / rows
+            basis = f"measured on {count(rows, 'row')}"
+        else:
+            scale, output = 1.0, _guessed_output(settled, route)
+            basis = f"guessing {output:,} output tokens each"
+        tokens = scale * input_tokens / requests
+        rates = rates_for(route, requested_tier(settled, route), round(tokens), time.time())
+        if rates:
+            read, written = self._cache_use(scale * shared_tokens, settled, route)
+            read = min(read, tokens)
+            # The first request writes what the others read.
+            all_written = round(read + min(written, tokens - read) * requests)
+            usage = Usage(
+                round(tokens * requests),
+                round(output * requests),
+                round(read * (requests - 1)),
+                all_written,
+                all_written if writes_long(settled) else 0,
+            )
+            if read and requests > 1:
+                basis += f", with {read:,.0f} input tokens of each cached"
+            return Projection(requests, rates.cost(usage) + rates.request * (requests - 1), basis)
+        if self._costs:
+            costs = sorted(self._costs)[: -1 if self._was_warmed() else None] or self._costs
+            return Projection(requests, requests * sum(costs) / len(costs), basis)
+        return Projection(requests, None, f"{route.id} has no known price")
+
+    def _was_warmed(self) -> bool:
+        """Whether some measured rows read the cache, and some did not."""
+        return len({bool(usage.cached_input_tokens) for usage in self._usages}) == 2
+
+    def _cache_use(self, shared_tokens: float, settled: Request, route: Route) -> tuple[float, float]:
+        """The tokens that a row reads and writes, once the first has warmed the cache."""
+        marked = rules_for(route).marked
+        if marked and settled.cache == "off":
+            return 0, 0
+        if warm := sorted(self._usages, key=lambda usage: usage.cached_input_tokens)[1:]:
+            seen = sum(warm, Usage())
+            return seen.cached_input_tokens / len(warm), seen.cache_creation_input_tokens / len(warm)
+        # Where the provider decides what to cache, only a measurement shows that it does.
+        if not marked or shared_tokens < (route.quirks.cache_minimum or USUAL_MINIMUM):
+            return 0, 0
+        return shared_tokens, math.inf if settled.cache in ("auto", "long") else 0
+
+
+def guard(projection: Projection, max_estimate: float, share: float, hints: Sequence[str]) -> None:
+    """With no budget, refuses a costly job. The projection is for `share` of it."""
+    if budget.limit is not None or not projection.cost or projection.cost <= max_estimate * share:
+        return
+    enough = projection.cost / share * _BUDGET_MARGIN
+    keyword = f"`max_estimate={math.ceil(enough)}`"
+    if share < 1:
+        raise BudgetExceeded(
+            f"A partition needs {projection}, which is over its share of ${max_estimate:g}. It was not sent.",
+            f"To go ahead, pass {keyword}.",
+        )
+    raise BudgetExceeded(
+        f"This job needs {projection}. That is over ${max_estimate:g} with no budget set. Nothing was sent.",
+        f"To go ahead, run `%llm budget {math.ceil(budget.spent + enough)}`, or pass {keyword} to map(). "
+        f"`--sample 10` measures the cost first. {' '.join(hints)}".rstrip(),
+    )
+
+
+def _guessed_output(settled: Request, route: Route) -> int:
+    reasons = route.quirks.reasons_by_default if settled.effort is None else settled.effort != "none"
+    guess = (_GUESSED_TYPED if settled.schema else _GUESSED_TEXT) + _GUESSED_REASONING * reasons
+    return min(guess, most_output_tokens(settled, route) or guess)

@@ -1,1 +1,0 @@
-"""Conversations, references, tools, typed results and bulk runs."""

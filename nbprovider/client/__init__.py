@@ -1,1 +1,0 @@
-"""One model turn: the attempt, retries and fallback, discovery, replay, the embedded server."""

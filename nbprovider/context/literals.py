@@ -1,0 +1,210 @@
+"""Containers, records and other objects, written like Python literals but stable and bounded."""
+
+import dataclasses
+import datetime
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from nbprovider.context.described import WHOLE_LIMIT, Described, count, cut, is_a
+from nbprovider.errors import InputError
+from nbprovider.messages import Attachment
+from nbprovider.redaction import mask
+
+# Describes a value that has a form of its own, such as a frame or a figure.
+Special = Callable[[object, str], Described | None]
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_ONLY_A_TYPE = re.compile(r"<(?:[\w.]+ object|generator object \S+)>")
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_SCALARS = (
+    ("numpy", "number", "bool_", "datetime64"),
+    ("pandas", "Period", "Interval"),
+    ("decimal", "Decimal"),
+    ("uuid", "UUID"),
+)
+_ATTACHMENT_LIMIT = 100
+
+
+class _Limits(NamedTuple):
+    items: int
+    characters: int
+    depth: int
+
+
+# Tried in turn until the text fits.
+_ATTEMPTS = (
+    _Limits(WHOLE_LIMIT, WHOLE_LIMIT, 50),
+    _Limits(1_000, 20_000, 25),
+    _Limits(100, 2_000, 12),
+    _Limits(20, 500, 6),
+    _Limits(5, 200, 3),
+)
+_LAST_RESORT = _Limits(5, 200, 1)
+
+
+class _TooLong(Exception):
+    pass
+
+
+def describe_literal(value: object, name: str, special: Special) -> Described:
+    text, writer = _fit(value, name, special)
+    kind = type(value).__name__
+    if isinstance(value, dict | list | set | frozenset | deque) or type(value) is tuple:
+        kind += f" of {count(len(value), 'item')}"
+    notes = [f"{name}: {kind}{', shortened' if writer.shortened else ''}"]
+    if writer.opaque:
+        notes.append("an object with no repr gave only its attribute names (see nbprovider.register)")
+    if writer.bare:
+        notes.append("an object gave only its type, and no data (compute a result from it with --let)")
+    if writer.attachments:
+        notes.append(f"{count(len(writer.attachments), 'attachment')}")
+    return Described(text, tuple(writer.attachments), "; ".join(notes), writer.shortened)
+
+
+def one_line(value: object) -> str:
+    """For one element of a frame or an array."""
+    return _fit(value, "", lambda value, name: None)[0]
+
+
+def scalar_text(value: Any) -> str | None:
+    """A number, time or identifier as it prints. None for any other value."""
+    if type(value) in _NUMBERS or isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value)
+    if is_a(value, "numpy", "floating"):
+        import numpy as np
+
+        # `str` would follow the user's print options.
+        return str(float(np.format_float_scientific(value)))
+    return str(value) if any(is_a(value, *kinds) for kinds in _SCALARS) else None
+
+
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
+def _fit(value: object, name: str, special: Special) -> tuple[str, "_Writer"]:
+    for limits in _ATTEMPTS:
+        writer = _Writer(name, special, limits, WHOLE_LIMIT)
+        try:
+            return writer.write(value), writer
+        except _TooLong:
+            continue
+    writer = _Writer(name, special, _LAST_RESORT, float("inf"))
+    return writer.write(value), writer
+
+
+class _Writer:
+    def __init__(self, name: str, special: Special, limits: _Limits, room: float) -> None:
+        self._name = name
+        self._special = special
+        self._limits = limits
+        self._room = room
+        self._parents: list[int] = []
+        self.attachments: dict[Attachment, None] = {}
+        self.shortened = False
+        self.opaque = False
+        self.bare = False
+
+    def write(self, value: Any) -> str:
+        if type(value) in _NUMBERS:
+            return self._spend(repr(value))
+        if type(value) is str:
+            return self._spend(repr(self._cut(value)))
+        if id(value) in self._parents:
+            return self._spend(f"<the enclosing {type(value).__name__}>")
+        self._parents.append(id(value))
+        text = self._compound(value)
+        self._parents.pop()
+        return text
+
+    def _compound(self, value: Any) -> str:
+        kind = type(value).__name__
+        if len(self._parents) > 1 and (described := self._special(value, self._next_name())):
+            self.attachments |= dict.fromkeys(described.attachments)
+            if len(self.attachments) > _ATTACHMENT_LIMIT:
+                raise InputError(
+                    f"{self._name} holds more than {_ATTACHMENT_LIMIT} images.",
+                    "Pass a few with --let, or ask about each in turn with --each.",
+                )
+            self.shortened |= described.shortened
+            return self._spend(self._cut(described.text))
+        if (fields := _fields(value)) is not None:
+            return self._join(f"{kind}(", fields, lambda field: f"{field[0]}={self.write(field[1])}", ")")
+        if isinstance(value, dict):
+            return self._join("{", value.items(), lambda item: ": ".join(map(self.write, item)), "}")
+        if isinstance(value, list | deque):
+            return self._join("[", value, self.write, "]")
+        if isinstance(value, tuple):
+            return self._join("(", value, self.write, ",)" if len(value) == 1 else ")")
+        if isinstance(value, set | frozenset) and value:
+            return self._join("{", _in_stable_order(value), self.write, "}")
+        return self._spend(self._cut(self._repr(value)))
+
+    def _join(self, opening: str, items: Collection[Any], write: Callable[[Any], str], closing: str) -> str:
+        self._spend(opening + closing)
+        shown = self._limits.items if len(self._parents) <= self._limits.depth else 0
+        parts = [write(item) for item in islice(items, shown)]
+        if len(items) > shown:
+            self.shortened = True
+            parts.append(self._spend(f"… {len(items) - shown:,} more"))
+        return f"{opening}{', '.join(parts)}{closing}"
+
+    def _repr(self, value: Any) -> str:
+        if text := scalar_text(value):
+            return text
+        if is_a(value, "numpy", "str_", "bytes_", "ndarray", "void"):
+            return one_line(value.tolist()) if value.size <= WHOLE_LIMIT else f"<array {value.shape}>"
+        if is_a(value, "polars", "LazyFrame"):
+            columns = ", ".join(
+                f"{name}: {kind.base_type()}" for name, kind in value.collect_schema().items()
+            )
+            return f"<polars LazyFrame, not collected ({columns})>"
+        if isinstance(value, bytes | bytearray) and len(value) > WHOLE_LIMIT:
+            self.shortened = True
+            return f"<{count(len(value), 'byte')}>"
+        cls: Any = type(value)
+        if cls.__repr__ is object.__repr__:
+            if cls.__str__ is not object.__str__:
+                return without_addresses(str(value))
+            # Its author chose to show nothing, and attributes are where clients keep their passwords.
+            self.opaque = True
+            names = ", ".join(name for name in getattr(value, "__dict__", ()) if not name.startswith("_"))
+            return f"<{type(value).__name__} object{f' with attributes {names}' if names else ''}>"
+        text = without_addresses(repr(value))
+        self.bare |= bool(_ONLY_A_TYPE.fullmatch(text))
+        return text
+
+    def _next_name(self) -> str:
+        return f"{self._name} item {len(self.attachments) + 1}" if self.attachments else f"{self._name} item"
+
+    def _cut(self, text: str) -> str:
+        text = mask(text)
+        self.shortened |= len(text) > self._limits.characters
+        return cut(text, self._limits.characters)
+
+    def _spend(self, text: str) -> str:
+        self._room -= len(text) + 2
+        if self._room < 0:
+            raise _TooLong
+        return text
+
+
+def _fields(value: Any) -> list[tuple[str, object]] | None:
+    """Those that a generated repr shows. A repr written by hand may hide more, so it is used as it is."""
+    own_repr: Any = type(value).__repr__
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return list(zip(value._fields, value, strict=True))
+    if dataclasses.is_dataclass(type(value)) and hasattr(own_repr, "__wrapped__"):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr]
+    if is_a(value, "pydantic.main", "BaseModel") and own_repr.__module__.startswith("pydantic."):
+        return list(value.__repr_args__())
+    return None
+
+
+def _in_stable_order(items: Iterable[Any]) -> list[Any]:
+    if set(map(type, items)) in ({str}, {int}):
+        return sorted(items)
+    return sorted(items, key=one_line)

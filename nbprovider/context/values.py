@@ -1,0 +1,115 @@
+"""Turns any value into text and attachments. The same value always gives the same bytes."""
+
+import inspect
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from nbprovider.context import arrays, files, frames, images, source, tables
+from nbprovider.context.described import Described, count, cut, is_a
+from nbprovider.context.literals import describe_literal, scalar_text
+from nbprovider.errors import InputError, NbProviderError
+from nbprovider.messages import Attachment
+from nbprovider.redaction import mask
+
+__all__ = ["Described", "describe", "register"]
+
+Converter = TypeVar("Converter", bound=Callable[[Any], object])
+
+_converters: dict[type, Callable[[Any], object]] = {}
+
+
+@overload
+def register(cls: type) -> Callable[[Converter], Converter]: ...
+@overload
+def register(cls: type, function: Converter) -> Converter: ...
+def register(cls: type, function: Callable[[Any], object] | None = None) -> Callable[..., Any]:
+    """Say what the model gets for instances of `cls` and its subclasses. Also a decorator.
+
+    `function(value)` returns a string, an `Attachment`, or any other value that can be referenced.
+    """
+    if not isinstance(cls, type) or not (function is None or callable(function)):
+        raise InputError("register() takes a class and a function.", "Write register(Order, order_as_text).")
+    if function is None:
+        return lambda function: register(cls, function)
+    _converters[cls] = function
+    return function
+
+
+def describe(value: object, name: str) -> Described:
+    if isinstance(value, Described):
+        return value
+    try:
+        return _describe(value, name)
+    except NbProviderError:
+        raise
+    except Exception as error:
+        # The cause is not chained: its text has not been masked.
+        raise InputError(
+            f"{name} ({type(value).__name__}) could not be turned into text: {_reason(error)}",
+            "Pass a part of it with --let, or say how to write it with nbprovider.register.",
+        ) from None
+
+
+def _describe(value: object, name: str) -> Described:
+    if _converters and (convert := _converter(value)):
+        converted = convert(value)
+        # A function may return its own type, such as the head of a frame.
+        if _converter(converted) is not convert:
+            return _describe(converted, name)
+        value = converted
+    if isinstance(value, str):
+        return _string(value, name)
+    if text := scalar_text(value):
+        return Described(mask(text), (), f"{name}: {type(value).__name__}")
+    if isinstance(value, Path):
+        described = files.attach(value)
+    elif inspect.isroutine(value) or inspect.isclass(value) or _wraps_function(value):
+        described = source.describe_source(value, name)
+    elif isinstance(value, bytes) and files.media_type_of(value):
+        described = files.describe_media(value, name)
+    else:
+        described = _rich(value, name) or describe_literal(value, name, _nested)
+    return Described(mask(described.text), described.attachments, mask(described.note), described.shortened)
+
+
+def _string(value: str, name: str) -> Described:
+    if len(value) > files.SIZE_LIMIT:
+        raise InputError(
+            f"{name} has {len(value):,} characters, and the limit is {files.SIZE_LIMIT:,}.",
+            "Pass a part of it with --let.",
+        )
+    # `str.__str__` gives the characters of a subclass too, such as a member of a string enum.
+    return Described(mask(str.__str__(value)), (), f"{name}: {count(len(value), 'character')}")
+
+
+def _rich(value: object, name: str) -> Described | None:
+    """For the kinds of value that have a form of their own, wherever they are found."""
+    if isinstance(value, Described):
+        return value
+    if isinstance(value, Attachment):
+        return files.describe_attachment(value)
+    if table := tables.table_of(value):
+        return frames.describe_table(table, name)
+    if data := images.image_of(value):
+        return files.describe_media(data, name)
+    if is_a(value, "numpy", "ndarray"):
+        return arrays.describe_array(value, name)
+    return None
+
+
+def _nested(value: object, name: str) -> Described | None:
+    return _describe(value, name) if _converter(value) else _rich(value, name)
+
+
+def _converter(value: object) -> Callable[[Any], object] | None:
+    return next((_converters[cls] for cls in type(value).__mro__ if cls in _converters), None)
+
+
+def _wraps_function(value: object) -> bool:
+    return callable(value) and inspect.isfunction(inspect.getattr_static(value, "__wrapped__", None))
+
+
+def _reason(error: Exception) -> str:
+    return cut(traceback.format_exception_only(error)[0].strip(), 300)

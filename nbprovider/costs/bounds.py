@@ -1,0 +1,95 @@
+"""The most that a request can be billed for."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nbprovider.costs.rates import PRICE_PERIOD_SECONDS, Rates, rates_for
+from nbprovider.messages import Reasoning
+from nbprovider.providers.routes import Route
+from nbprovider.reply import Usage
+from nbprovider.request import Request
+from nbprovider.wire.tokens import contents, estimate_attachment
+
+# What a provider adds: role markers, and its own instructions on using tools and schemas.
+_TOKENS_PER_PART = 16
+_TOKENS_PER_REQUEST = 64
+_TOKENS_FOR_TOOLS = 1000
+_MOST_TOKENS_PER_IMAGE = 16_000
+_PDF_MARGIN = 3
+_LIMIT_PARAMS = frozenset(
+    {"max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "num_predict"}
+)
+_OPTION_TABLES = ("inferenceConfig", "options")
+
+
+class Ceiling(NamedTuple):
+    """Token counts that a call cannot have passed."""
+
+    input_tokens: int
+    output_tokens: int
+    long_writes: bool
+
+
+def most_input_tokens(request: Request) -> int:
+    """No tokenizer makes more than one token of a byte. Attachments get an allowance."""
+    texts, attachments = contents(request)
+    parts = [part for message in request.messages for part in message.parts]
+    # Encrypted reasoning is read again as input.
+    texts += [str(part.opaque) for part in parts if isinstance(part, Reasoning) and part.opaque]
+    if request.params:
+        texts.append(str(request.params))
+    tokens = sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)
+    tokens += sum(
+        _MOST_TOKENS_PER_IMAGE if attachment.is_image else _PDF_MARGIN * estimate_attachment(attachment)
+        for attachment in attachments
+    )
+    tokens += _TOKENS_FOR_TOOLS if request.tools or request.schema else 0
+    return tokens + _TOKENS_PER_PART * len(parts) + _TOKENS_PER_REQUEST
+
+
+def writes_long(request: Request) -> bool:
+    return request.cache == "long" or "cache_control" in request.params
+
+
+def requested_tier(request: Request, route: Route) -> str | None:
+    if params := request.params:
+        tier = params.get("speed") or params.get("service_tier") or params.get("serviceTier")
+        if tier:
+            return str(tier.get("type") if isinstance(tier, Mapping) else tier)
+    if request.fast:
+        return "fast" if route.quirks.fast_field == "speed" else "priority"
+    return None
+
+
+def limits_in_params(request: Request) -> dict[str, Any]:
+    """Output limits given as `--param`, which replace the one that we send."""
+    tables = [request.params, *map(request.params.get, _OPTION_TABLES)]
+    return {
+        name: value
+        for table in tables
+        if isinstance(table, Mapping)
+        for name, value in table.items()
+        if name in _LIMIT_PARAMS
+    }
+
+
+def answers_asked(request: Request) -> int:
+    counts = (request.params.get(name) for name in ("n", "best_of"))
+    return max([1, *(int(count) for count in counts if isinstance(count, int | float))])
+
+
+def highest_rates(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
+    """A provider may serve the standard tier instead, and the price may change while it answers."""
+    found = [
+        rates_for(route, served, input_tokens, moment)
+        for served in {tier, None}
+        for moment in (when, when + PRICE_PERIOD_SECONDS)
+    ]
+    known = [rates for rates in found if rates is not None]
+    return Rates(*map(max, *known)) if len(known) == len(found) else None
+
+
+def most_cost(rates: Rates, ceiling: Ceiling) -> float:
+    """As if every input token were written to the cache."""
+    dearest = max(rates.input, rates.long_cache_write if ceiling.long_writes else rates.cache_write)
+    return rates._replace(input=dearest).cost(Usage(ceiling.input_tokens, ceiling.output_tokens))

@@ -1,0 +1,1 @@
+"""Smoke checks and prompt-cache analysis."""

@@ -1,0 +1,173 @@
+"""`%llm cache probe`: a small live experiment on one model's prompt cache."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from nbprovider.costs.budget import budget, shortfall
+from nbprovider.costs.money import dollars
+from nbprovider.costs.prices import estimate
+from nbprovider.costs.rates import is_local
+from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
+from nbprovider.diagnostics.cache.reports import Analysis, Bar
+from nbprovider.engine.routing import Routing
+from nbprovider.engine.turn import take_turn
+from nbprovider.errors import BudgetExceeded, InputError
+from nbprovider.events import Emit, Event, Notice, Progress, Waiting
+from nbprovider.messages import Message, Text
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import Route, resolve
+from nbprovider.providers.settling import settle
+from nbprovider.reply import Reply
+from nbprovider.report import Block, Table, report_text
+from nbprovider.request import Request
+from nbprovider.runtime import bridge
+from nbprovider.wire.tokens import estimate_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Below the smallest minimum that providers publish, above the usual one, and above the largest.
+_SIZES = (400, 2000, 6000)
+# A local model has no minimum, and reads slowly.
+_LOCAL_SIZES = (200, 800)
+_LARGEST_SIZE = 200_000
+_MOST_SIZES = 10
+_MOST_WITHOUT_BUDGET = 0.25
+_OUTPUT_TOKENS = 16
+_WORDS = "the river town keeps a small red boat near its old stone bridge and people walk home in warm rain"
+
+
+class Trial(NamedTuple):
+    size: int
+    step: str
+    reply: Reply
+
+    @property
+    def read_share(self) -> float | None:
+        usage = self.reply.usage
+        if not (usage and usage.cache_reported and usage.input_tokens):
+            return None
+        return usage.cached_input_tokens / usage.input_tokens
+
+
+class CacheProbe(Analysis):
+    def __init__(self, trials: list[Trial]) -> None:
+        self.trials = trials
+
+    def bars(self) -> list[Bar]:
+        return [
+            Bar(f"{size:,} {step}", reply.usage, reply.first_token_seconds)
+            for size, step, reply in self.trials
+            if reply.usage
+        ]
+
+    def report(self) -> list[Block]:
+        by_size: dict[int, list[Trial]] = {}
+        for trial in self.trials:
+            by_size.setdefault(trial.size, []).append(trial)
+        steps = [trial.step.capitalize() for trial in next(iter(by_size.values()))]
+        rows = [(f"{size:,}", *map(_outcome, trials)) for size, trials in by_size.items()]
+        title = f"{self.trials[0].reply.model}: the share of input read from the cache, and the first token"
+        cost = total_cost([trial.reply.cost for trial in self.trials])
+        return [
+            Table(("Prefix tokens", *steps), rows, title),
+            f"{self._conclusion()} Cost of the probe: {cost}.",
+        ]
+
+    def frame(self) -> "pd.DataFrame":
+        columns = {"size": "int64", "step": "object", **TOKEN_COLUMNS}
+        columns |= {"first_token_seconds": "float64", "cost": "float64"}
+        rows = (
+            (size, step, *token_counts(reply.usage), reply.first_token_seconds, reply.cost)
+            for size, step, reply in self.trials
+        )
+        return data_frame(columns, rows)
+
+    def _conclusion(self) -> str:
+        if all(trial.read_share is None for trial in self.trials):
+            return "This provider sends no cache counts; a sooner first token when warm suggests a cache."
+        hits = [trial for trial in self.trials if (trial.read_share or 0) >= 0.5]
+        if not hits:
+            return "No prefix of these sizes was read from the cache."
+        smallest = min(trial.size for trial in hits)
+        survives = any(trial.step == "changed suffix" for trial in hits)
+        suffix = "A new question keeps the hit." if survives else "Only an identical request hits."
+        return f"The smallest prefix that was read had about {smallest:,} tokens. {suffix}"
+
+
+async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None = None) -> CacheProbe:
+    """A bridge job. For each prefix size, in tokens: cold, warm, a changed suffix and a changed prefix."""
+    route = resolve(load_config(), model)
+    if sizes is None:
+        sizes = _LOCAL_SIZES if is_local(route) else _SIZES
+    if not 0 < len(sizes) <= _MOST_SIZES or not all(type(n) is int and 0 < n <= _LARGEST_SIZE for n in sizes):
+        raise InputError(
+            f"`sizes` must be 1 to {_MOST_SIZES} token counts, each from 1 to {_LARGEST_SIZE:,}."
+        )
+    plan = [(size, *step) for size in sorted(set(sizes)) for step in _steps(size, route)]
+    emit(Notice(_priced([request for *_, request in plan], route)))
+
+    def pass_on(event: Event) -> None:
+        if isinstance(event, Notice | Progress | Waiting):
+            emit(event)
+
+    trials = []
+    for number, (size, step, request) in enumerate(plan, 1):
+        emit(Progress(f"Call {number} of {len(plan)}: {size:,} tokens, {step}"))
+        trials.append(Trial(size, step, await take_turn(request, Routing(model=route.id), pass_on)))
+    return CacheProbe(trials)
+
+
+def cache_probe(model: str | None = None, sizes: Sequence[int] | None = None) -> CacheProbe:
+    """Test a model's prompt cache with a few live calls. Blocks, and prints the price first."""
+
+    def show(events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Notice):
+                print(report_text(event.text), flush=True)
+
+    return bridge.follow(lambda emit: probe_job(model, emit, sizes), show)
+
+
+def _steps(size: int, route: Route) -> Iterator[tuple[str, Request]]:
+    """Each prefix starts with a random number, so that no earlier probe has warmed it."""
+    words = _WORDS.split()
+    filler = " ".join(random.choices(words, k=max(1, size * len(words) // estimate_text(_WORDS))))
+    first, second = (f"{random.getrandbits(40)} {filler}" for _ in range(2))
+    for step, system, word in (
+        ("cold", first, "yes"),
+        ("warm", first, "yes"),
+        ("changed suffix", first, "no"),
+        ("changed prefix", second, "no"),
+    ):
+        request = Request((Message.user(f"Reply with the word {word}."),), Text(system), cache="system")
+        request.purpose = "probe"
+        request.max_tokens = _OUTPUT_TOKENS if route.quirks.takes_max_tokens else None
+        request.effort = "none" if "none" in (route.quirks.efforts or ()) else None
+        yield step, request
+
+
+def _priced(requests: list[Request], route: Route) -> str:
+    """The announcement, unless the probe costs more than is allowed."""
+    estimates = [estimate(settle(request, route), route) for request in requests]
+    costs = [each.max_cost for each in estimates]
+    tokens = sum(each.input_tokens for each in estimates)
+    plan = f"The probe makes {len(requests)} calls to {route.id}, with about {tokens:,} input tokens in all"
+    if None in costs:
+        return f"{plan}: cost unknown."
+    most = sum(filter(None, costs))
+    allowed = _MOST_WITHOUT_BUDGET if budget.limit is None else max(0, budget.limit - budget.spent)
+    if most > allowed:
+        unbudgeted = f"and {amount(allowed)} is allowed with no budget"
+        room = unbudgeted if budget.limit is None else shortfall(most, allowed)
+        raise BudgetExceeded(
+            f"{plan}: up to about {dollars(most)}, {room}. Nothing was sent.",
+            "Allow it with `%llm budget USD`, or probe a cheaper model.",
+        )
+    return f"{plan}: {f'up to about {dollars(most)}' if most else 'free'}."
+
+
+def _outcome(trial: Trial) -> str:
+    share, seconds = trial.read_share, trial.reply.first_token_seconds
+    return ("–" if share is None else percent(share)) + ("" if seconds is None else f", {seconds:.2f} s")

@@ -1,0 +1,1 @@
+"""A few small real calls that show what works."""

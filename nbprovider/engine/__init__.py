@@ -1,0 +1,1 @@
+"""The one path from a request to an answer, and the ways in: `ask`, `Chat` and `Client`."""

@@ -1,0 +1,69 @@
+"""A cell's outputs: writing to them, and how often."""
+
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from nbprovider.report import encodable
+from nbprovider.runtime.stopping import uninterrupted
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_SHORTEST_INTERVAL = 0.05
+# An update is due once the new text is worth this many times its size in resent text.
+_RESEND_FACTOR = 16
+_LARGEST_SHARE_OF_TIME = 0.2
+
+
+def shows_html(shell: "InteractiveShell") -> bool:
+    return getattr(shell, "kernel", None) is not None
+
+
+def messages_sent(shell: "InteractiveShell") -> int:
+    """Rises when anything prints or displays. Stays at 0 in a kernel that keeps no count."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return getattr(getattr(shell.display_pub, "session", None), "message_count", 0)
+
+
+class Output:
+    """One output, which appears when it is first written and is then updated in place."""
+
+    def __init__(self, shell: "InteractiveShell") -> None:
+        self._shell = shell
+        self._id = os.urandom(8).hex()
+        self._content = ("", "")
+        self.exists = False
+
+    def write(self, html: str, text: str) -> int:
+        """Returns the number of characters sent."""
+        if (html, text) == self._content:
+            return 0
+        # A front end that finds the HTML empty falls back to other types, or to an error.
+        data = {"text/html": encodable(html) or "<div></div>", "text/plain": encodable(text)}
+        # What we believe is on screen must be what was sent.
+        with uninterrupted():
+            self._shell.display_pub.publish(data, transient={"display_id": self._id}, update=self.exists)
+            self._content, self.exists = (html, text), True
+        return len(html) + len(text)
+
+
+class Pace:
+    """Spaces updates so that their cost follows the text that arrives, however large the output is."""
+
+    def __init__(self, characters_per_second: int) -> None:
+        self._rate = characters_per_second
+        self._earliest = self._latest = self._worthwhile_size = 0.0
+
+    def due(self, size: int) -> bool:
+        now = time.monotonic()
+        return now >= self._latest or (now >= self._earliest and size >= self._worthwhile_size)
+
+    def record(self, began: float, sent: int, size: int) -> None:
+        """After an update that sent `sent` characters, when `size` had arrived in all."""
+        now = time.monotonic()
+        self._earliest = began + max(_SHORTEST_INTERVAL, (now - began) / _LARGEST_SHARE_OF_TIME)
+        self._latest = max(self._earliest, now + sent / self._rate)
+        self._worthwhile_size = size + sent / _RESEND_FACTOR

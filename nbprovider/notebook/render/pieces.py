@@ -1,0 +1,191 @@
+"""The things that an answer is made of on screen. Each draws itself, live or closed."""
+
+import json
+import math
+import time
+
+from nbprovider.events import Progress, Waiting
+from nbprovider.messages import ToolCall, ToolResult
+from nbprovider.notebook.render.footer import duration
+from nbprovider.notebook.render.formats import Format
+from nbprovider.notebook.render.markdown import markdown_html
+from nbprovider.notebook.render.markup import (
+    escape,
+    folded,
+    indented,
+    preformatted,
+    prose,
+    quiet,
+    sentence,
+    shorten,
+)
+from nbprovider.redaction import mask
+from nbprovider.report import encodable
+
+_PREVIEW_CHARACTERS = 240
+_LONGEST_TOOL_TEXT = 4_000
+
+
+class Piece:
+    """A closed piece no longer changes, so it is drawn once."""
+
+    closed = False
+    _drawn: str | None = None
+
+    @property
+    def text(self) -> str:
+        """Its share of the answer."""
+        return ""
+
+    def close(self) -> None:
+        self.closed = True
+
+    def html(self) -> str:
+        if not self.closed:
+            return self._draw()
+        if self._drawn is None:
+            self._drawn = self._draw()
+        return self._drawn
+
+    def _draw(self) -> str:
+        raise NotImplementedError
+
+
+class Passage(Piece):
+    """Text of the answer. Its `source` may begin with lines that reopen a block, which `text` lacks."""
+
+    def __init__(self, format: Format, source: str = "", borrowed: int = 0) -> None:
+        self._format = format
+        self._deltas = [source]
+        self._borrowed = borrowed
+
+    @property
+    def source(self) -> str:
+        return "".join(self._deltas)
+
+    @property
+    def text(self) -> str:
+        return self.source[self._borrowed :]
+
+    def add(self, text: str) -> None:
+        self._deltas.append(text)
+
+    def split(self) -> "tuple[Passage, Passage] | None":
+        """A closed beginning and the open rest, if the text can be parted."""
+        source = self.source
+        cut = self._format.cut(source)
+        if cut is None or cut.at <= self._borrowed:
+            return None
+        head = Passage(self._format, source[: cut.at], self._borrowed)
+        head.close()
+        return head, Passage(self._format, cut.rest, len(cut.rest) - len(source) + cut.at)
+
+    def _draw(self) -> str:
+        return self._format.html(encodable(self.source), self.closed)
+
+
+class Thought(Piece):
+    """Only its last words show while it grows, so the whole is sent once."""
+
+    def __init__(self) -> None:
+        self._deltas: list[str] = []
+        self._latest = ""
+        self._began = self._ended = time.monotonic()
+
+    def add(self, text: str) -> None:
+        self._deltas.append(text)
+        self._latest = (self._latest + text)[-_PREVIEW_CHARACTERS:]
+        self._ended = time.monotonic()
+
+    def _draw(self) -> str:
+        if not self.closed:
+            lead = "…" if len(self._latest) == _PREVIEW_CHARACTERS else ""
+            return quiet("Thinking…") + indented(quiet(prose(lead + self._latest)))
+        seconds = self._ended - self._began
+        summary = f"Reasoning · {duration(seconds)}" if seconds >= 1 else "Reasoning"
+        return folded(summary, markdown_html(encodable("".join(self._deltas))))
+
+
+class Call(Piece):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.call: ToolCall | None = None
+        self.result: ToolResult | None = None
+
+    def _draw(self) -> str:
+        if self.call is None:
+            state = "not run" if self.closed else "preparing…"
+            return quiet(f"<code>{escape(shorten(self.name, 80))}</code> · {state}")
+        body = preformatted(_excerpt(_arguments(self.call)))
+        if self.result is None:
+            state = "did not finish" if self.closed else "running…"
+        else:
+            state = "<b>failed</b>" if self.result.is_error else "done"
+            attached = [f"[{attachment.name}]" for attachment in self.result.attachments]
+            body += quiet("Result") + preformatted(_excerpt("\n".join([self.result.text, *attached])))
+        return folded(f"<code>{escape(signature(self.call))}</code> · {state}", quiet("Arguments") + body)
+
+
+class Line(Piece):
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def _draw(self) -> str:
+        return quiet(sentence(self._message))
+
+
+class Pause(Piece):
+    def __init__(self, event: Waiting) -> None:
+        self._event = event
+        self._until = time.monotonic() + event.seconds
+
+    def _draw(self) -> str:
+        left = math.ceil(self._until - time.monotonic())
+        if self.closed:
+            state = "" if left > 1 else f"waited {duration(self._event.seconds)}"
+        else:
+            state = f"trying again in {left} s" if left > 0 else "trying again…"
+        return quiet(sentence(" · ".join(filter(None, [self._event.model, self._event.reason, state]))))
+
+
+class Bar(Piece):
+    """Gone once the work that it measures is over."""
+
+    def __init__(self, event: Progress) -> None:
+        self.event = event
+
+    def _draw(self) -> str:
+        if self.closed:
+            return ""
+        done, total = self.event.done, self.event.total
+        bar = f'<progress value="{done:d}" max="{total:d}"></progress> ' if total else ""
+        return quiet(bar + sentence(progress_text(self.event)))
+
+
+def progress_text(event: Progress) -> str:
+    if not event.total:
+        return event.label
+    scale, unit = (1e9, "GB") if event.total >= 1e9 else (1e6, "MB") if event.total >= 1e6 else (1e3, "kB")
+    return f"{event.label} · {event.done / scale:.1f} of {event.total / scale:.1f} {unit}"
+
+
+def signature(call: ToolCall) -> str:
+    pairs = (f"{name}={_json(value)}" for name, value in (call.arguments or {}).items())
+    return f"{shorten(call.name, 80)}({shorten(mask(', '.join(pairs)), 80)})"
+
+
+def _arguments(call: ToolCall) -> str:
+    return call.malformed if call.arguments is None else _json(call.arguments, indent=2)
+
+
+def _json(value: object, indent: int | None = None) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+    except RecursionError:
+        return "(nested too deeply to show)"
+
+
+def _excerpt(text: str) -> str:
+    text = mask(text)
+    extra = len(text) - _LONGEST_TOOL_TEXT
+    return f"{text[:_LONGEST_TOOL_TEXT]}\n… {extra:,} more characters not shown" if extra > 0 else text

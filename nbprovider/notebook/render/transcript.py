@@ -1,0 +1,104 @@
+"""Turns the events of one answer into pieces, in the order that they are read."""
+
+import time
+
+from nbprovider.events import (
+    Event,
+    Notice,
+    Progress,
+    ReasoningDelta,
+    TextDelta,
+    ToolCallStarted,
+    ToolFinished,
+    ToolRunning,
+    Waiting,
+)
+from nbprovider.notebook.render.formats import Format
+from nbprovider.notebook.render.markup import quiet
+from nbprovider.notebook.render.pieces import Bar, Call, Line, Passage, Pause, Piece, Thought
+from nbprovider.reply import Reply
+
+
+class Transcript:
+    def __init__(self, format: Format) -> None:
+        # A view may take pieces from the front, and may split the last.
+        self.pieces: list[Piece] = []
+        # Characters of answer and reasoning so far.
+        self.size = 0
+        self.has_text = False
+        self._format = format
+        self._calls: dict[str, Call] = {}
+        self._ended = False
+        self._idle_since = time.monotonic()
+
+    @property
+    def tools_running(self) -> bool:
+        return any(piece.call for piece in self._calls.values())
+
+    def add(self, event: Event) -> None:
+        last = self.pieces[-1] if self.pieces and not self.pieces[-1].closed else None
+        match event:
+            case TextDelta(text) if text:
+                if not isinstance(last, Passage):
+                    self._drop_unrun_calls()
+                    self._begin(last := Passage(self._format))
+                last.add(text)
+                self.size += len(text)
+                self.has_text = True
+            case ReasoningDelta(text) if text:
+                if not isinstance(last, Thought):
+                    self._begin(last := Thought())
+                last.add(text)
+                self.size += len(text)
+            case ToolCallStarted(id, name):
+                self._call(id, name)
+            case ToolRunning(call):
+                self._call(call.id, call.name).call = call
+            case ToolFinished(call, result):
+                piece = self._call(call.id, call.name)
+                piece.call, piece.result = call, result
+                self._calls.pop(call.id).close()
+                self._idle_since = time.monotonic()
+            case Progress() if isinstance(last, Bar):
+                last.event = event
+            case Progress():
+                self._begin(Bar(event))
+            case Waiting():
+                self._begin(Pause(event))
+            case Notice(text):
+                self._drop_unrun_calls()
+                self._begin(line := Line(text))
+                line.close()
+
+    def end(self, reply: Reply | None = None) -> None:
+        if reply and not self.has_text:
+            self.add(TextDelta(reply.text))
+        self._ended = True
+        for piece in self.pieces:
+            piece.close()
+
+    def indicator(self) -> str:
+        """Shown while nothing else on screen is moving."""
+        if self._ended or not all(piece.closed for piece in self.pieces):
+            return ""
+        seconds = time.monotonic() - self._idle_since
+        dots = "".join("●" if n == int(seconds * 2.5) % 3 else "○" for n in range(3))
+        return quiet(f"{dots} Waiting" + (f" · {seconds:.0f} s" if seconds >= 2 else ""))
+
+    def _begin(self, piece: Piece) -> None:
+        # Calls stay open together, since they may run in parallel.
+        if self.pieces and not isinstance(self.pieces[-1], Call):
+            self.pieces[-1].close()
+        self.pieces.append(piece)
+
+    def _call(self, id: str, name: str) -> Call:
+        if id not in self._calls:
+            self._calls[id] = Call(name)
+            self._begin(self._calls[id])
+        return self._calls[id]
+
+    def _drop_unrun_calls(self) -> None:
+        """They belong to an abandoned attempt, or will be shown again when they run."""
+        for id, piece in list(self._calls.items()):
+            if piece.call is None:
+                self.pieces.remove(self._calls.pop(id))

@@ -1,0 +1,1 @@
+"""The catalog, config.toml, secrets, sign-in and discovery: what a model id leads to."""

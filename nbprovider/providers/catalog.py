@@ -1,0 +1,268 @@
+"""Every built-in provider, one row each."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from nbprovider.wire.target import WireName
+
+# The wires that a user may choose for a provider or a model.
+TRANSPORTS: Mapping[WireName, str] = {
+    "responses": "Responses API",
+    "chat_completions": "Chat Completions API",
+    "anthropic_messages": "Anthropic Messages API",
+}
+CUSTOM = "openai_compatible"
+# Configured by a top-level table of this name too.
+LEGACY_TABLE = "openrouter"
+# Offered first to someone who has set nothing up.
+STARTERS = ("openrouter", "ollama", "embedded")
+
+
+class Profile(NamedTuple):
+    id: str
+    label: str
+    base_url: str = ""
+    default_model: str = ""
+    wire: WireName = "chat_completions"
+    auth: Literal["key", "optional_key", "oauth", "aws", "in_process"] = "key"
+    key_env: tuple[str, ...] = ()
+    # Blank: `Authorization: Bearer`, or the wire's own header.
+    key_header: str = ""
+    base_url_env: str = ""
+    keys_url: str = ""
+    # The browser sign-in's issuer, and the module of `auth/` that speaks to it.
+    login_url: str = ""
+    login_flow: str = ""
+    discovery: Literal["models", "paged", "slugs", "tags", "aws", "local", "none"] = "models"
+    headers: Mapping[str, str] = {}
+    # For a wire or for "models": an ending of the base URL, and what replaces it.
+    paths: Mapping[str, tuple[str, str]] = {}
+    # The provider's id in genai-prices; `free` where tokens cost nothing.
+    prices: str = ""
+    # Prefixes that always mean a provider of this type, whatever its block is called.
+    reserved: tuple[str, ...] = ()
+    # Whether its command-line tool is looked for, and what to say when it is used or made Active unset.
+    detectable: bool = False
+    unconfigured: str = ""
+    cannot_activate: str = ""
+    # Remedies for a server that the user runs.
+    if_unreachable: str = ""
+    if_model_missing: str = ""
+    quirks: Mapping[str, Any] = {}
+
+
+_OPENAI_STYLE = {
+    "max_tokens_field": "max_completion_tokens",
+    "strict_chat_tools": True,
+    "cache_minimum": 1024,
+}
+_NO_CACHE_KEY = {"prompt_cache_key": False}
+
+_ROWS = (
+    Profile(
+        "openai",
+        "OpenAI",
+        "https://api.openai.com/v1",
+        "gpt-6-luna",
+        wire="responses",
+        key_env=("OPENAI_API_KEY",),
+        base_url_env="OPENAI_BASE_URL",
+        keys_url="https://platform.openai.com/api-keys",
+        prices="openai",
+        quirks=_OPENAI_STYLE | {"sends_store": True, "fast_field": "service_tier"},
+    ),
+    Profile(
+        "anthropic",
+        "Anthropic",
+        "https://api.anthropic.com/v1",
+        "claude-sonnet-5-6",
+        wire="anthropic_messages",
+        key_env=("ANTHROPIC_API_KEY",),
+        base_url_env="ANTHROPIC_BASE_URL",
+        keys_url="https://platform.claude.com/settings/keys",
+        discovery="paged",
+        prices="anthropic",
+        quirks={"messages_version": "2026-10-21", "cache_diagnostics": True},
+    ),
+    Profile(
+        "chatgpt",
+        "ChatGPT (Codex)",
+        "https://chatgpt.com/backend-api/codex",
+        "gpt-6-luna",
+        wire="responses",
+        auth="oauth",
+        login_url="https://auth.openai.com",
+        login_flow="chatgpt",
+        discovery="slugs",
+        headers={"originator": "nbprovider", "openai-beta": "responses=experimental"},
+        quirks=_NO_CACHE_KEY
+        | {
+            "stream_only": True,
+            "system_as_instructions": True,
+            "takes_max_tokens": False,
+            "temperature": "never",
+            "reasons_by_default": True,
+            "fast_field": "service_tier",
+        },
+    ),
+    Profile(
+        "bedrock",
+        "Amazon Bedrock",
+        default_model="global.anthropic.claude-sonnet-5-6",
+        wire="bedrock_converse",
+        auth="aws",
+        key_env=("AWS_BEARER_TOKEN_BEDROCK",),
+        discovery="aws",
+        prices="aws",
+        quirks={"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
+    ),
+    Profile(
+        "openrouter",
+        "OpenRouter",
+        "https://openrouter.ai/api/v1",
+        "moonshotai/kimi-k2.6",
+        key_env=("OPENROUTER_API_KEY",),
+        keys_url="https://openrouter.ai/keys",
+        login_url="https://openrouter.ai",
+        login_flow="openrouter",
+        headers={"x-openrouter-title": "nbprovider"},
+        prices="openrouter",
+        quirks={"effort_field": "reasoning"},
+    ),
+    Profile(
+        "opencode",
+        "OpenCode Go",
+        "https://opencode.ai/inference/go/openai/v1",
+        "deepseek-v4.1-flash",
+        key_env=("OPENCODE_API_KEY",),
+        paths={"models": ("/openai/v1", "/v1"), "anthropic_messages": ("/openai/v1", "/anthropic/v1")},
+        reserved=("opencode", "opencode-go"),
+        detectable=True,
+        unconfigured="OpenCode peer path not configured; chat is not available.",
+        cannot_activate="OpenCode cannot be Active until peer path is configured.",
+        quirks={"session_header": "x-opencode-session", "leaves_only_on_quota": True},
+    ),
+    Profile(
+        "xai",
+        "xAI",
+        "https://api.x.ai/v1",
+        "grok-4.7",
+        key_env=("XAI_API_KEY",),
+        keys_url="https://console.x.ai",
+        prices="x-ai",
+        reserved=("xai",),
+        unconfigured="xAI is misconfigured (missing API key or base URL); chat is not available.",
+        cannot_activate="xAI cannot be Active while misconfigured (set api_key + base_url).",
+    ),
+    Profile(
+        "groq",
+        "Groq",
+        "https://api.groq.com/openai/v1",
+        "openai/gpt-oss-120b",
+        key_env=("GROQ_API_KEY",),
+        prices="groq",
+        quirks=_NO_CACHE_KEY,
+    ),
+    Profile(
+        "together",
+        "Together AI",
+        "https://api.together.xyz/v1",
+        "deepseek-ai/DeepSeek-V4.1-Flash",
+        key_env=("TOGETHER_API_KEY",),
+        prices="together",
+        quirks={"effort_field": "enabled"},
+    ),
+    Profile(
+        "fireworks",
+        "Fireworks AI",
+        "https://api.fireworks.ai/inference/v1",
+        "accounts/fireworks/routers/deepseek-flash-latest",
+        key_env=("FIREWORKS_API_KEY",),
+        prices="fireworks",
+    ),
+    Profile(
+        "deepseek",
+        "DeepSeek",
+        "https://api.deepseek.com/v1",
+        "deepseek-flash",
+        key_env=("DEEPSEEK_API_KEY",),
+        prices="deepseek",
+        quirks={
+            "effort_field": "thinking",
+            "efforts": ("none", "high", "max"),
+            "replays_reasoning_content": True,
+            "schema_mode": "json_object",
+        },
+    ),
+    Profile(
+        "mistral",
+        "Mistral AI",
+        "https://api.mistral.ai/v1",
+        "mistral-small-latest",
+        key_env=("MISTRAL_API_KEY",),
+        prices="mistral",
+        quirks=_NO_CACHE_KEY | {"usage_opt_in": False, "tool_id_length": 9, "user_may_follow_tool": False},
+    ),
+    Profile(
+        "perplexity",
+        "Perplexity",
+        "https://api.perplexity.ai",
+        "sonar",
+        key_env=("PERPLEXITY_API_KEY",),
+        paths={"models": ("", "/v1")},
+        prices="perplexity",
+    ),
+    Profile(
+        "gemini",
+        "Google Gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "gemini-flash-latest",
+        key_env=("GEMINI_API_KEY",),
+        prices="google",
+        quirks=_NO_CACHE_KEY | {"call_signature_stand_in": "skip_thought_signature_validator"},
+    ),
+    Profile(
+        "azure",
+        "Azure OpenAI",
+        wire="responses",
+        key_env=("AZURE_OPENAI_API_KEY",),
+        key_header="api-key",
+        prices="azure",
+        quirks=_OPENAI_STYLE,
+    ),
+    Profile(
+        "ollama",
+        "Ollama",
+        "http://localhost:11434",
+        "llama3.1",
+        wire="ollama_chat",
+        auth="optional_key",
+        base_url_env="OLLAMA_HOST",
+        discovery="tags",
+        if_unreachable="Start it with `ollama serve`, or check OLLAMA_HOST and `base_url`.",
+        if_model_missing="Download it with `ollama pull MODEL`, or pick one from `%llm models ollama`.",
+        paths={"chat_completions": ("", "/v1"), "responses": ("", "/v1")},
+        prices="free",
+        quirks=_NO_CACHE_KEY | {"documents": False},
+    ),
+    Profile(
+        "lmstudio",
+        "LM Studio",
+        "http://localhost:1234/v1",
+        auth="optional_key",
+        key_env=("LM_API_TOKEN",),
+        prices="free",
+        quirks=_NO_CACHE_KEY | {"documents": False},
+    ),
+    Profile(
+        "embedded",
+        "Embedded model",
+        auth="in_process",
+        discovery="local",
+        prices="free",
+        quirks=_NO_CACHE_KEY | {"images": False, "documents": False, "efforts": ()},
+    ),
+    Profile(CUSTOM, "Custom endpoint", auth="optional_key", key_env=("OPENAI_COMPATIBLE_API_KEY",)),
+)
+
+PROFILES: Mapping[str, Profile] = {row.id: row for row in _ROWS}

@@ -1,0 +1,158 @@
+"""From a model id to the provider, wire and quirks that it means."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from nbprovider.errors import ConfigError
+from nbprovider.providers.catalog import CUSTOM, PROFILES
+from nbprovider.providers.config import Config
+from nbprovider.providers.model_rules import quirks_for
+from nbprovider.providers.provider import Provider
+from nbprovider.redaction import has_key_shape
+from nbprovider.spelling import mistyped, nearest, suggest
+from nbprovider.wire.quirks import Quirks
+from nbprovider.wire.target import WireName
+
+_MAX_ID_LENGTH = 2048
+
+# The Active model that this process keeps, so that one notebook never reroutes another.
+_kept: dict[Path, "Kept"] = {}
+
+
+class Kept(NamedTuple):
+    model_id: str
+    # Picked in this process, rather than fixed by its first request.
+    chosen: bool
+
+
+class Route(NamedTuple):
+    provider: Provider
+    model: str
+    wire: WireName
+    base_url: str
+    quirks: Quirks
+
+    @property
+    def id(self) -> str:
+        return f"{self.provider.name}/{self.model}" if self.model else self.provider.name
+
+
+def route_for(provider: Provider, model: str = "") -> Route:
+    """A blank model means the provider's default."""
+    profile = provider.profile
+    model = model or provider.default_model
+    if not model and profile.auth != "in_process":
+        raise ConfigError(
+            f"`{provider.name}` has no default model.",
+            f"Name one as `{provider.name}/MODEL`; `%llm models {provider.name}` lists them.",
+        )
+    wire = provider.model_transports.get(model) or provider.transport or profile.wire
+    quirks = quirks_for(provider.type, wire, model)
+    if provider.supports_vision is not None:
+        quirks = quirks._replace(images=provider.supports_vision)
+    if provider.quirks:
+        quirks = quirks._replace(**provider.quirks)
+    return Route(provider, model, wire, provider.address_for(wire), quirks)
+
+
+def resolve(config: Config, model_id: str | None) -> Route:
+    """The route of `provider/model`, a provider, an alias or a model of the Active provider."""
+    return route_for(*split_id(config, active_id(config) if model_id is None else model_id))
+
+
+def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
+    if not isinstance(model_id, str) or not 0 < len(model_id) <= _MAX_ID_LENGTH or not model_id.isprintable():
+        raise ConfigError("That is not a model id.", "Write `provider/model`; `%llm models` lists them.")
+    model_id = config.aliases.get(model_id, model_id)
+    prefix, slash, model = model_id.partition("/")
+    if provider := config.provider(prefix):
+        return provider, model
+
+    if has_key_shape(model_id):
+        raise ConfigError(
+            "That looks like a key, not a model id. Nothing was sent.",
+            "Delete it, and replace the key if others can read it. `%llm login PROVIDER` stores a key.",
+        )
+    names = [*config.blocks, *PROFILES]
+    if slash and not prefix:
+        raise ConfigError("A model id cannot start with a slash.", "For a file, write `embedded/PATH`.")
+    if slash:
+        match = nearest(prefix, names)
+        guess = f"Did you mean `{match}/{model}`?" if match else "`%llm status` lists the providers."
+        raise ConfigError(
+            f"Unknown provider `{prefix}`.", f"{guess} On OpenRouter it is `openrouter/{model_id}`."
+        )
+    if match := mistyped(model_id, (*names, *config.aliases)):
+        makers = (p.id for p in PROFILES.values() if p.default_model.startswith(f"{model_id.lower()}-"))
+        raise ConfigError(
+            f"`{model_id}` is not a provider or an alias.",
+            f"Did you mean `{next(makers, match)}`? For a model of that name, write its provider too, "
+            f"as in `openrouter/{model_id}`.",
+        )
+    active = provider_named(config, active_id(config).partition("/")[0])
+    # Other tools write `provider:model`. On a server whose ids have tags, `mistral:7b` is a model.
+    head, *rest = re.split(r"[:\\]", model_id, maxsplit=1)
+    if rest and active.profile.discovery != "tags" and (match := mistyped(head.removesuffix("-chat"), names)):
+        raise ConfigError(
+            f"`{model_id}` needs a slash after its provider.",
+            f"Did you mean `{match}/{rest[0]}`? For a model of that name, write `{active.name}/{model_id}`.",
+        )
+    return active, model_id
+
+
+def follows_active(config: Config, model_id: str | None) -> bool:
+    """Whether the id leaves the choice of provider to the Active one."""
+    return model_id is None or not config.provider(config.aliases.get(model_id, model_id).partition("/")[0])
+
+
+def provider_named(config: Config, name: str) -> Provider:
+    if provider := config.provider(name):
+        return provider
+    raise ConfigError(f"Unknown provider `{name}`.", suggest(name, [p.name for p in config.providers()]))
+
+
+def active_id(config: Config) -> str:
+    """`provider/model`, or a provider's name until a request or `use` has fixed the model."""
+    kept = _kept.get(config.path)
+    return kept.model_id if kept else default_provider_name(config)
+
+
+def kept_active(config: Config) -> Kept | None:
+    return _kept.get(config.path)
+
+
+def keep_active(config: Config, model_id: str | None, *, chosen: bool = False) -> None:
+    if model_id is None:
+        _kept.pop(config.path, None)
+    else:
+        _kept[config.path] = Kept(model_id, chosen)
+
+
+def default_provider_name(config: Config) -> str:
+    """`default_provider`, else the first block, else the one built-in whose key is in the environment."""
+    if name := config.default_provider:
+        if config.provider(name) is None:
+            raise ConfigError(
+                f"Default provider '{name}' not found in configured providers ({config.path}).",
+                f"{suggest(name, [p.name for p in config.providers()])} `%llm use MODEL` sets it.",
+            )
+        return name
+    if config.blocks:
+        return next(iter(config.blocks))
+    with_keys = [
+        profile.id
+        for profile in PROFILES.values()
+        if profile.id != CUSTOM and any(os.environ.get(name, "").strip() for name in profile.key_env)
+    ]
+    if len(with_keys) == 1:
+        return with_keys[0]
+    if with_keys:
+        choices = " or ".join(f"`%llm use {name}`" for name in with_keys)
+        raise ConfigError("Several providers have a key in the environment.", f"Choose one: {choices}.")
+    raise ConfigError(
+        "No LLM providers configured.",
+        "Run `%llm setup`, or set a key such as OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY.\n"
+        "With no key: `%llm use ollama`, or `%llm use embedded` (downloads a model).",
+    )

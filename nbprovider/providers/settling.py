@@ -1,0 +1,72 @@
+"""A request's options settled for one model: each is sent, or refused with the reason."""
+
+from dataclasses import replace
+
+from nbprovider.errors import InputError
+from nbprovider.providers.routes import Route
+from nbprovider.request import CachePolicy, Request
+
+
+def settle(request: Request, route: Route) -> Request:
+    """The request with the provider's saved settings filled in."""
+    provider, quirks = route.provider, route.quirks
+    settled = replace(
+        request,
+        max_tokens=request.max_tokens or provider.max_tokens,
+        effort=request.effort or provider.effort,
+        fast=provider.fast_mode and quirks.fast_field is not None if request.fast is None else request.fast,
+        cache=request.cache or _default_policy(request, provider.cache),
+    )
+    if reason := _refusal(settled, route):
+        raise InputError(f"{route.id} {reason[0]}.", reason[1])
+    return settled
+
+
+def efforts_of(route: Route) -> tuple[str, ...]:
+    """The levels to offer. Where the catalog does not know them, any level but `adaptive` is sent."""
+    known = route.quirks.efforts
+    if known is None:
+        return ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+    without_max = route.wire == "chat_completions" and route.quirks.strict_chat_tools
+    return tuple(level for level in known if not (level == "max" and without_max))
+
+
+def _default_policy(request: Request, saved: CachePolicy | None) -> CachePolicy:
+    """A call that nothing follows should not pay to cache its own question."""
+    if saved == "off" or request.chat is not None or len(request.messages) > 1:
+        return saved or "auto"
+    return "system"
+
+
+def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
+    quirks, effort = route.quirks, request.effort
+    reasoning = quirks.reasons_by_default if effort is None else effort != "none"
+    if effort and effort not in (levels := efforts_of(route)):
+        remedy = f"It takes: {', '.join(levels)}." if levels else "Leave out --effort."
+        saved = f" `effort` is set for `{route.provider.name}` in config.toml." * (
+            effort == route.provider.effort
+        )
+        return f"has no effort `{effort}`", remedy + saved
+    if request.fast and not quirks.fast_field:
+        return "has no fast mode", "Leave out --fast. OpenAI, ChatGPT and some Claude models have it."
+    if request.max_tokens and not quirks.takes_max_tokens:
+        return "takes no output limit", "Leave out --max-tokens and `max_tokens`."
+    if request.temperature is not None:
+        if quirks.temperature == "never":
+            return "takes no temperature", "Leave out --temperature."
+        if quirks.temperature == "without_reasoning" and reasoning:
+            return "takes no temperature while it reasons", "Add --effort none, or leave out --temperature."
+    if (
+        request.tools
+        and reasoning
+        and route.wire == "chat_completions"
+        and not quirks.chat_tools_while_reasoning
+    ):
+        return "cannot call tools over Chat Completions while it reasons", 'Use transport = "responses".'
+    if not (quirks.images and quirks.documents):
+        for attachment in (found for message in request.messages for found in message.attachments):
+            if not (quirks.images if attachment.is_image else quirks.documents):
+                kind = "images" if attachment.is_image else "PDF files"
+                remedy = "Use a model that can. If an earlier turn holds it, add --once or run `%llm reset`."
+                return f"cannot take {kind}, and `{attachment.name}` is one", remedy
+    return None

@@ -1,1 +1,0 @@
-"""The catalog, config.toml, secrets and model ids."""

@@ -1,0 +1,52 @@
+"""Turns what a tool returned or raised into what the model is told."""
+
+import traceback
+from typing import NamedTuple
+
+from nbprovider.errors import NbProviderError
+from nbprovider.events import Emit, Notice
+from nbprovider.messages import Attachment, ToolCall, ToolResult
+from nbprovider.redaction import mask
+
+MAX_RESULT_CHARACTERS = 50_000
+
+
+class Outcome(NamedTuple):
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    is_error: bool = False
+    # What the user should know was left out.
+    note: str = ""
+
+
+def returned(value: object, name: str) -> Outcome:
+    """Call this where the tool ran: its value may belong to that thread, or be changed by the next call."""
+    if value is None or isinstance(value, str):
+        return Outcome(value or "")
+
+    from nbprovider.context.values import describe
+
+    try:
+        described = describe(value, name)
+    except Exception as error:
+        return Outcome(f"The tool ran, but its result cannot be sent. {raised(error).text}", is_error=True)
+    return Outcome(
+        described.text, tuple(described.attachments), note=described.note if described.shortened else ""
+    )
+
+
+def raised(error: BaseException) -> Outcome:
+    ours = isinstance(error, NbProviderError)
+    return Outcome(str(error) if ours else "".join(traceback.format_exception_only(error)).strip(), (), True)
+
+
+def to_result(call: ToolCall, outcome: Outcome, emit: Emit) -> ToolResult:
+    # Masked first, since a cut could leave half of a key.
+    text = mask(outcome.text) or ("" if outcome.attachments else "(no output)")
+    if outcome.note:
+        emit(Notice(mask(f"The result of {outcome.note}")))
+    if len(text) > MAX_RESULT_CHARACTERS:
+        cut = f"cut to its first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters"
+        emit(Notice(f"The result of {call.name} was {cut}."))
+        text = f"{text[:MAX_RESULT_CHARACTERS]}\n[This result was {cut}. Ask for less at a time.]"
+    return ToolResult(call.id, call.name, text, outcome.attachments, outcome.is_error)

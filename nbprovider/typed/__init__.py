@@ -1,0 +1,1 @@
+"""Reading JSON that a model wrote, and checking it against a type."""

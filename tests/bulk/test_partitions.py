@@ -1,0 +1,93 @@
+import traceback
+
+import cloudpickle
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from pydantic import BaseModel
+
+from nbprovider.bulk.mapping import map
+from nbprovider.costs.budget import budget
+from nbprovider.errors import BudgetExceeded, ConfigError, InputError
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import keep_active
+from tests.bulk.echo import echoing
+from tests.fakes import Fail, Say
+from tests.support.providers import KEY
+
+FRAME = pd.DataFrame({"text": [f"t{number}" for number in range(40)]}, index=range(100, 140))
+
+
+@pytest.fixture
+def partitioned():
+    return dd.from_pandas(FRAME, npartitions=4)
+
+
+def test_two_worker_processes_use_the_callers_model_and_their_own_key(connect, partitioned, tmp_path):
+    def calls_made():
+        from nbprovider.costs.ledger import ledger
+
+        return len(ledger.calls)
+
+    default, chosen = echoing(connect), echoing(connect, name="chosen")
+    keep_active(load_config(), "chosen/large", chosen=True)
+    labels = map("@guide @text", partitioned, let={"guide": "Label", "my_key": KEY})
+    assert KEY.encode() not in cloudpickle.dumps(dict(labels.__dask_graph__()))
+    assert not chosen.requests
+    # With no dashboard the scheduler still serves HTTP, by default on a fixed port.
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        result = labels.compute()
+        calls = client.run(calls_made)
+        assert (len(calls), sum(calls.values()), calls_made()) == (2, 40, 0)
+
+        late = map("Again: @text", partitioned)
+        budget.set(1)
+        with pytest.raises(Exception) as refusal:
+            late.compute()
+        assert "A budget is set" in "".join(traceback.format_exception(refusal.value))
+    assert result.tolist() == [f"<Label {text}>" for text in FRAME.text]
+    assert result.index.tolist() == FRAME.index.tolist()
+    assert [seen.model for seen in chosen.requests] == ["large"] * 40
+    assert not default.requests
+
+
+def test_a_model_type_and_the_reasons(connect, partitioned):
+    class Score(BaseModel):
+        points: int
+
+    server = echoing(connect)
+    server.default = lambda seen: Fail(400, "No.") if seen.prompt.startswith("t15") else Say('{"points": 1}')
+    lazy = map("@text", partitioned, type=Score, reasons=True)
+    result = lazy.compute()
+    assert result.dtypes.equals(lazy.dtypes)
+    assert result.points.sum() == 39
+    assert result.failure.dropna().to_dict() == {115: "gateway (400): No."}
+
+
+def test_positions_are_apart_across_partitions(connect, partitioned):
+    server = echoing(connect)
+    server.default = lambda seen: Say(str(id(seen)))
+    assert map("Invent a name.", partitioned).compute(scheduler="sync").nunique() == 40
+
+
+def test_nothing_is_sent_past_a_guard(connect, partitioned):
+    server = echoing(connect, prices={"*": {"input": 0.0, "output": 1000.0}})
+    with pytest.raises(InputError, match="Did you mean `@text`"):
+        map("@txt", partitioned)
+    with pytest.raises(BudgetExceeded, match="max_estimate=10"):
+        map("@text", partitioned).compute()
+    labels = map("@text", partitioned, max_estimate=10)
+    connect.document["provider"][0]["base_url"] += "/elsewhere"
+    connect.configure()
+    with pytest.raises(ConfigError, match="base_url"):
+        labels.compute()
+    budget.set(100)
+    with pytest.raises(BudgetExceeded, match="cannot cap what Dask workers spend"):
+        map("@text", partitioned)
+    assert not server.requests

@@ -1,0 +1,134 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from nbprovider import redaction
+from nbprovider.tools.files import MAX_FILE_BYTES
+from tests.tools.calling import call, run
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    monkeypatch.chdir(work)
+    return work
+
+
+def use(tool, **arguments):
+    return run("files", call(tool, **arguments))[0]
+
+
+def test_write_edit_read_and_every_earlier_version_is_kept(home):
+    use("write_file", path="src/a.py", content="x = 1\n")
+    edited = use("edit_file", path="src/a.py", old_text="1", new_text=r"'\1'")
+    assert use("read_file", path="src/a.py").text == "x = '\\1'\n"
+    replaced = use("write_file", path="src/a.py", content="")
+    copies = [Path(result.text.partition("kept in ")[2]) for result in (edited, replaced)]
+    assert [copy.read_text() for copy in copies] == ["x = 1\n", "x = '\\1'\n"]
+    assert all(copy.is_relative_to(home) for copy in copies)
+
+
+def test_line_endings_are_kept(folder):
+    (file := folder / "a.txt").write_bytes(b"a\r\nb\r\nc\r\nd\n")
+    use("edit_file", path="a.txt", old_text="\nb\nc", new_text="\nx\ny")
+    assert file.read_bytes() == b"a\r\nx\r\ny\r\nd\n"
+    use("write_file", path="a.txt", content="1\n2\n")
+    assert file.read_bytes() == b"1\r\n2\r\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "expected"), [("z", "does not occur"), ("aa", "more than once"), ("", "invalid")]
+)
+def test_an_unclear_edit_changes_nothing(folder, old, expected):
+    (folder / "a.txt").write_text("aaa")
+    assert expected in use("edit_file", path="a.txt", old_text=old, new_text="b").text
+    assert (folder / "a.txt").read_text() == "aaa"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "../outside.txt",
+        "{parent}/outside.txt",
+        "out.txt",
+        "up/outside.txt",
+        ".env",
+        ".git/config",
+        "env",
+        "own/config.toml",
+    ],
+)
+def test_protected_files_are_neither_read_nor_changed(folder, monkeypatch, path):
+    monkeypatch.setenv("NBPROVIDER_HOME", str(folder / "own"))
+    protected = [folder / name for name in ("../outside.txt", ".env", ".git/config", "own/config.toml")]
+    for file in protected:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("hush")
+    for link, target in {"out.txt": "../outside.txt", "up": "..", "env": ".env"}.items():
+        (folder / link).symlink_to(target)
+
+    path = path.format(parent=folder.parent)
+    results = [
+        use("read_file", path=path),
+        use("write_file", path=path, content="new"),
+        use("edit_file", path=path, old_text="hush", new_text="new"),
+    ]
+    assert all(result.is_error and "hush" not in result.text for result in results)
+    assert {file.read_text() for file in protected} == {"hush"}
+
+
+def test_a_working_folder_inside_a_dot_folder_works(folder, monkeypatch):
+    (inner := folder / ".cache" / "project").mkdir(parents=True)
+    monkeypatch.chdir(inner)
+    assert not use("write_file", path=str(inner / "a.txt"), content="a").is_error
+
+
+def test_unfit_files_give_clear_errors(folder):
+    (folder / "binary").write_bytes(b"\xff")
+    (folder / "huge").write_bytes(bytes(MAX_FILE_BYTES + 1))
+    (folder / "locked").touch(0o444)
+    for path, expected in {
+        "binary": "not UTF-8",
+        "huge": "10 MiB",
+        "gone": "not exist",
+        ".": "regular",
+    }.items():
+        assert expected in use("read_file", path=path).text
+    assert "read-only" in use("write_file", path="locked", content="a").text
+
+
+def test_a_long_file_is_read_in_parts(folder):
+    (folder / "long.txt").write_text(text := "0123456789" * 7000)
+    first, _, hint = use("read_file", path="long.txt").text.partition("\n")
+    rest = use("read_file", path="long.txt", offset=int(re.search(r"offset=(\d+)", hint)[1])).text
+    assert first + rest == text
+
+
+def test_stop_in_mid_write_leaves_the_old_file_whole(folder, monkeypatch):
+    def stop_at_the_new_text(descriptor):
+        if os.fstat(descriptor).st_size == len("newer"):
+            raise KeyboardInterrupt
+
+    (folder / "a.txt").write_text("old")
+    monkeypatch.setattr(os, "fsync", stop_at_the_new_text)
+    with pytest.raises(KeyboardInterrupt):
+        use("write_file", path="a.txt", content="newer")
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"a.txt": "old"}
+
+
+def test_a_mask_is_never_written_over_a_key(folder):
+    redaction.remember("a-key-in-a-file")
+    (file := folder / "a.py").write_text("key = 'a-key-in-a-file'\nn = 1\n")
+    shown = use("read_file", path="a.py").text
+    assert "destroy" in use("write_file", path="a.py", content=shown).text
+    assert "destroy" in use("edit_file", path="a.py", old_text="n = 1", new_text=shown).text
+    use("edit_file", path="a.py", old_text="n = 1", new_text="n = 2")
+    assert file.read_text() == "key = 'a-key-in-a-file'\nn = 2\n"
+
+
+@pytest.mark.parametrize("path", ["~/t.txt", "~ann/t.txt", "~"])
+def test_a_home_path_is_refused(folder, path):
+    assert use("write_file", path=path, content="x").is_error
+    assert list(folder.iterdir()) == []
