@@ -5,21 +5,18 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from nbprovider.costs.price_list import listed_model
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
 
 _MILLION = 1_000_000
 STANDARD_TIERS = frozenset({None, "auto", "default", "on_demand", "standard", "standard_only"})
 # Prices that depend on the time of day change on the half hour.
 PRICE_PERIOD_SECONDS = 1800
 _PRIVATE_NAME = re.compile(r"[^.:]*|.*\.(localhost|local|internal|lan|home\.arpa)")
-_DATE_OR_CHANNEL = re.compile(r"0\d*|\d{2,}|v\d+|latest|preview")
 
 
 class Rates(NamedTuple):
@@ -101,24 +98,23 @@ def _runs_nearby(base_url: str, model: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _listed_rates(provider_id: str, model: str, tier: str | None, period: int) -> list[tuple[int, Rates]]:
     """The rates for prompts longer than each threshold, longest first. Empty if unknown."""
-    if (listed := _listed_model(provider_id, model.lower())) is None:
+    if (entry := listed_model(provider_id, model)) is None:
         return []
     moment = datetime.fromtimestamp(period * PRICE_PERIOD_SECONDS, UTC)
-    context = None
+
+    def in_force(offers: list[Any]) -> list[Any]:
+        return [each.prices for each in offers if not each.constraint or each.constraint.active(moment)]
+
+    standard = entry.prices
+    layers = [[standard[0].prices, *in_force(standard)][-1] if isinstance(standard, list) else standard]
     if tier not in STANDARD_TIERS:
+        contexts = ({"service_tier": tier}, {"speed": tier})
+        variants = in_force([each for each in entry.price_variants or () if each.when in contexts])
         # The library would price a tier that it does not list as the standard one.
-        contexts = [
-            variant.when
-            for variant in listed.price_variants or ()
-            if variant.when in ({"service_tier": tier}, {"speed": tier})
-            and (variant.constraint is None or variant.constraint.active(moment))
-        ]
-        if not contexts:
+        if not variants:
             return []
-        context = contexts[0]
-    prices = {
-        name: price for name, price in vars(listed.get_prices(moment, context)).items() if price is not None
-    }
+        layers += reversed(variants)
+    prices = {name: price for layer in layers for name, price in vars(layer).items() if price is not None}
     if prices and "input_mtok" not in prices:
         return []
     thresholds = {step.start for price in prices.values() for step in getattr(price, "tiers", ())}
@@ -140,28 +136,4 @@ def _rates_above(threshold: int, prices: Mapping[str, Any]) -> Rates:
         write,
         rate("cache_write_1h_mtok", write),
         rate("requests_kcount", 0.0) / 1000,
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _listed_model(provider_id: str, model: str) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        _, listed = get_snapshot().find_provider_model(model, None, provider_id, None)
-    except LookupError:
-        return None
-    return listed if _is_same_model(listed, model) else None
-
-
-def _is_same_model(listed: "ModelInfo", model: str) -> bool:
-    """Some rows match any id with the right beginning, which would price a new model as an old one."""
-    if not listed.is_match(f"{model}-unlisted"):
-        return True
-    words = list(re.finditer(r"[a-z0-9]+", model))
-    known = set(re.findall(r"[a-z0-9]+", listed.id.lower()))
-    return all(
-        word[0] in known or _DATE_OR_CHANNEL.fullmatch(word[0])
-        for word in words
-        if listed.is_match(model[: word.start()])
     )

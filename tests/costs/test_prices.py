@@ -118,24 +118,18 @@ def test_an_estimate_bounds_the_output_only_where_there_is_a_limit():
     assert estimate(Request(request.messages), route("ollama")).max_cost == 0
 
 
-WATCH_IMPORTS = """
-import asyncio, sys
-from nbprovider import Client, TextDelta
+FIRST_CALL = """
+import sys
+from nbprovider import ask
 
-async def main():
-    async for event in Client().stream("Hi"):
-        if isinstance(event, TextDelta) and event.text == "first":
-            print("genai_prices" in sys.modules)
-    print("genai_prices" in sys.modules)
-
-asyncio.run(main())
+print(ask("Hi").cost, *{"genai_prices", "pydantic", "httpx2"} & sys.modules.keys())
 """
 
 
 @pytest.mark.parametrize(
-    ("type", "at_end"), [("openai", "True"), ("openai_compatible", "False"), ("ollama", "False")]
+    ("type", "model", "cost"), [("openai", "gpt-4o", 2.5), ("anthropic", "claude-haiku-4-5", 1)]
 )
-def test_the_table_loads_after_the_first_token_and_only_if_needed(connect, type, at_end):
-    connect(type, validate=False).default = Say(pieces=["first", "second"], gap=0.3)
-    run = subprocess.run([sys.executable, "-c", WATCH_IMPORTS], capture_output=True, text=True)
-    assert run.stdout.split() == ["False", at_end], run.stderr
+def test_the_first_reply_has_its_cost_and_the_package_is_not_imported(connect, type, model, cost):
+    connect(type, model=model, validate=False).default = Say("ok", usage={"input": 10**6, "output": 0})
+    run = subprocess.run([sys.executable, "-c", FIRST_CALL], capture_output=True, text=True)
+    assert run.stdout.split() == [str(float(cost))], run.stderr
