@@ -5,7 +5,6 @@ from typing import Any
 
 from nbprovider.context.described import WHOLE_LIMIT, Described, block, cut
 from nbprovider.context.literals import one_line
-from nbprovider.redaction import mask
 
 _WHOLE_ELEMENTS = 2_000
 
@@ -27,7 +26,7 @@ def _elements(array: Any, threshold: int) -> str:
         array = np.where(np.ma.getmaskarray(array), np.array(None), array.data)
     # Every element goes through our formatter, so the user's print options change nothing.
     with np.printoptions(legacy=False):
-        text = np.array2string(
+        return np.array2string(
             array,
             max_line_width=1_000,
             threshold=threshold,
@@ -35,7 +34,6 @@ def _elements(array: Any, threshold: int) -> str:
             separator=", ",
             formatter={"all": one_line},
         )
-    return mask(text)
 
 
 def _range(array: Any) -> list[str]:

@@ -1,13 +1,20 @@
 """What a value becomes in a prompt, and the pieces that such texts share."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 from nbprovider.messages import Attachment
-from nbprovider.redaction import mask
+from nbprovider.redaction import MASK, mask
 
 # In characters. Past this a frame, array, container or repr is shortened; a string never is.
 WHOLE_LIMIT = 50_000
+MASKED_NOTE = f"a key in it was sent as {MASK}"
+
+# Keys are masked piece by piece, before anything is cut or quoted, and this records that one was.
+_key_was_hidden = ContextVar("key_was_hidden", default=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +25,23 @@ class Described:
     attachments: tuple[Attachment, ...] = ()
     note: str = ""
     shortened: bool = False
+    masked: bool = False
+
+
+def hide_keys(text: str) -> str:
+    if (masked := mask(text)) != text:
+        _key_was_hidden.set(True)
+    return masked
+
+
+def without_keys(make: Callable[..., Described], *arguments: Any) -> Described:
+    """What `make` gives, masked, with a note if that changed anything."""
+    _key_was_hidden.set(False)
+    described = make(*arguments)
+    text, note = hide_keys(described.text), hide_keys(described.note)
+    if not _key_was_hidden.get():
+        return described
+    return replace(described, text=text, note=f"{note}; {MASKED_NOTE}", masked=True)
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
@@ -32,7 +56,7 @@ def count(number: int, noun: str) -> str:
 
 def cut(text: str, limit: int) -> str:
     """Keeps both ends. Masking comes first, since half a key would no longer be recognised."""
-    text = mask(text)
+    text = hide_keys(text)
     if len(text) <= limit:
         return text
     tail = limit // 3

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nbprovider.context.described import Described, block, count
+from nbprovider.context.described import Described, block, count, without_keys
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 from nbprovider.redaction import mask
@@ -24,7 +24,10 @@ _SUPPORTED = "Attach UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image."
 
 def attach(path: str | os.PathLike[str]) -> Described:
     """The content decides the kind, not the suffix. The model sees the file's name but not its folder."""
-    file = Path(path)
+    return without_keys(describe_file, Path(path))
+
+
+def describe_file(file: Path) -> Described:
     data = _read(file)
     if media_type_of(data):
         return describe_media(data, file.name)
@@ -37,7 +40,7 @@ def attach(path: str | os.PathLike[str]) -> Described:
     if "\0" in text:
         raise InputError(f"{file} is a binary file.", _SUPPORTED)
     note = f"{file.name}: text file, {count(len(text), 'character')}"
-    return Described(mask(block("file", file.name, text)), (), mask(note))
+    return Described(block("file", file.name, text), (), note)
 
 
 def media_type_of(data: bytes) -> str | None:

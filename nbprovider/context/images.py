@@ -34,7 +34,7 @@ def _figure_of(value: Any) -> Any:
     if is_a(value, "numpy", "ndarray") and value.dtype == object and value.size:
         # The grid of axes from `plt.subplots`.
         value = value.flat[0]
-    elif is_a(value, "seaborn.axisgrid", "_BaseGrid"):
+    elif is_a(value, "seaborn.axisgrid", "Grid", "JointGrid"):
         value = value.figure
     elif drawn_on := _figure_under(value):
         value = drawn_on

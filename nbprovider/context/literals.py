@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from nbprovider.context.described import WHOLE_LIMIT, Described, count, cut, is_a
+from nbprovider.context.described import WHOLE_LIMIT, Described, count, cut, hide_keys, is_a
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
-from nbprovider.redaction import mask
 
 # Describes a value that has a form of its own, such as a frame or a figure.
 Special = Callable[[object, str], Described | None]
@@ -181,7 +180,7 @@ class _Writer:
         return f"{self._name} item {len(self.attachments) + 1}" if self.attachments else f"{self._name} item"
 
     def _cut(self, text: str) -> str:
-        text = mask(text)
+        text = hide_keys(text)
         self.shortened |= len(text) > self._limits.characters
         return cut(text, self._limits.characters)
 

@@ -1,15 +1,13 @@
 """A prompt's body with its `@name` references, scanned once and filled any number of times."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from nbprovider.context.described import Described
+from nbprovider.context.scanner import scan
+from nbprovider.context.values import describe
 from nbprovider.messages import Attachment, Span, Text
 from nbprovider.spelling import mistyped
-
-if TYPE_CHECKING:
-    from nbprovider.context.described import Described
-    from nbprovider.context.scanner import Reference
 
 _MOST_CHECKED_NAMES = 20
 
@@ -25,11 +23,7 @@ class Template:
 
     def __init__(self, body: str) -> None:
         self.body = body
-        self._references: Sequence[Reference] = ()
-        if "@" in body:
-            from nbprovider.context.scanner import scan
-
-            self._references = scan(body)
+        self._references = scan(body)
         self.names = tuple(dict.fromkeys(found.name for found in self._references))
         self.braced = tuple(dict.fromkeys(found.name for found in self._references if found.braced))
         self._misses: tuple[str, ...] | None = None
@@ -39,9 +33,7 @@ class Template:
 
     def fill(self, values: Mapping[str, object]) -> Prompt:
         """Unknown names stay as typed, and what is inserted is never scanned."""
-        known = {name: _describer()(values[name], name) for name in self.names if name in values}
-        if not known:
-            return Prompt(Text(self.body), notes=self._near_misses(values))
+        known = {name: describe(values[name], name) for name in self.names if name in values}
         attachments: dict[Attachment, None] = {}
         notes = [*self._near_misses(values)]
         for name, described in known.items():
@@ -65,7 +57,7 @@ class Template:
             )
         return self._misses
 
-    def _text(self, known: Mapping[str, "Described"]) -> Text:
+    def _text(self, known: Mapping[str, Described]) -> Text:
         pieces: list[str] = []
         spans = []
         position = length = 0
@@ -83,11 +75,3 @@ def _is_code(body: str, position: int) -> bool:
     """Whether an attribute, subscript or call starts here, as in `@df.shape`."""
     following = body[position : position + 2]
     return following.startswith(("[", "(")) or (following.startswith(".") and following[1:].isidentifier())
-
-
-@cache
-def _describer() -> Callable[[object, str], "Described"]:
-    # Loaded by the first known reference. An import statement in `fill` would be paid for on every row.
-    from nbprovider.context.values import describe
-
-    return describe

@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from nbprovider.context import arrays, files, frames, images, source, tables
-from nbprovider.context.described import Described, count, cut, is_a
+from nbprovider.context.described import Described, count, cut, is_a, without_keys
 from nbprovider.context.literals import describe_literal, scalar_text
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.messages import Attachment
-from nbprovider.redaction import mask
-
-__all__ = ["Described", "describe", "register"]
 
 Converter = TypeVar("Converter", bound=Callable[[Any], object])
 
@@ -41,7 +38,7 @@ def describe(value: object, name: str) -> Described:
     if isinstance(value, Described):
         return value
     try:
-        return _describe(value, name)
+        return without_keys(_describe, value, name)
     except NbProviderError:
         raise
     except Exception as error:
@@ -62,16 +59,14 @@ def _describe(value: object, name: str) -> Described:
     if isinstance(value, str):
         return _string(value, name)
     if text := scalar_text(value):
-        return Described(mask(text), (), f"{name}: {type(value).__name__}")
+        return Described(text, (), f"{name}: {type(value).__name__}")
     if isinstance(value, Path):
-        described = files.attach(value)
-    elif inspect.isroutine(value) or inspect.isclass(value) or _wraps_function(value):
-        described = source.describe_source(value, name)
-    elif isinstance(value, bytes) and files.media_type_of(value):
-        described = files.describe_media(value, name)
-    else:
-        described = _rich(value, name) or describe_literal(value, name, _nested)
-    return Described(mask(described.text), described.attachments, mask(described.note), described.shortened)
+        return files.describe_file(value)
+    if inspect.isroutine(value) or inspect.isclass(value) or _wraps_function(value):
+        return source.describe_source(value, name)
+    if isinstance(value, bytes) and files.media_type_of(value):
+        return files.describe_media(value, name)
+    return _rich(value, name) or describe_literal(value, name, _nested)
 
 
 def _string(value: str, name: str) -> Described:
@@ -81,7 +76,7 @@ def _string(value: str, name: str) -> Described:
             "Pass a part of it with --let.",
         )
     # `str.__str__` gives the characters of a subclass too, such as a member of a string enum.
-    return Described(mask(str.__str__(value)), (), f"{name}: {count(len(value), 'character')}")
+    return Described(str.__str__(value), (), f"{name}: {count(len(value), 'character')}")
 
 
 def _rich(value: object, name: str) -> Described | None:

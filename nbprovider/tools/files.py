@@ -9,11 +9,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nbprovider.context.described import MASKED_NOTE
 from nbprovider.errors import InputError
 from nbprovider.redaction import MASK, mask
 from nbprovider.runtime import paths
 from nbprovider.runtime.files import PRIVATE, replace_file
-from nbprovider.tools.results import MAX_RESULT_CHARACTERS
+from nbprovider.tools.results import MAX_RESULT_CHARACTERS, Outcome
 from nbprovider.tools.tool import Tool
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -21,22 +22,22 @@ _PAGE_CHARACTERS = MAX_RESULT_CHARACTERS - 1000
 _TOO_LARGE = f"is larger than {MAX_FILE_BYTES >> 20} MiB, the limit of the files tools"
 
 
-def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
+def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0) -> Outcome:
     """Read a UTF-8 text file in the working folder. A long file comes in parts.
 
     Args:
         path: Relative to the working folder.
         offset: The number of characters to skip.
     """
+    whole = _read_text(_locate(path), path)
     # Masked first, since the end of a part could divide a key.
-    text = mask(_read_text(_locate(path), path))
+    text = mask(whole)
     end = offset + _PAGE_CHARACTERS
-    if end >= len(text):
-        return text[offset:]
-    return f"{text[offset:end]}\n[The file has {len(text):,} characters. Read on with offset={end}.]"
+    more = f"\n[The file has {len(text):,} characters. Read on with offset={end}.]" if end < len(text) else ""
+    return Outcome(text[offset:end] + more, note="" if text == whole else f"{path}: {MASKED_NOTE}.")
 
 
-def write_file(path: str, content: str) -> str:
+def write_file(path: str, content: str) -> Outcome:
     """Create or replace a UTF-8 text file in the working folder. Keep it short, and grow it by edits.
 
     Args:
@@ -51,7 +52,7 @@ def write_file(path: str, content: str) -> str:
     return _save(file, path, _with_endings_of(old, content), old)
 
 
-def edit_file(path: str, old_text: Annotated[str, Field(min_length=1)], new_text: str) -> str:
+def edit_file(path: str, old_text: Annotated[str, Field(min_length=1)], new_text: str) -> Outcome:
     """Replace one passage of a UTF-8 text file in the working folder.
 
     Args:
@@ -126,22 +127,20 @@ def _with_endings_of(old: bytes, text: str) -> str:
     return re.sub(r"\r?\n", "\r\n" if 2 * old.count(b"\r\n") > old.count(b"\n") else "\n", text)
 
 
-def _save(file: Path, path: str, text: str, old: bytes | None) -> str:
-    data = text.encode()
+def _save(file: Path, path: str, text: str, old: bytes | None) -> Outcome:
+    """The model is told the same whatever was there before, so that a second run finds its stored answers."""
+    data, note = text.encode(), ""
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"The new text of {path} {_TOO_LARGE}.")
-    if data == old:
-        return f"{path} already has this text."
-    if old is None:
+    if data != old:
+        if old is not None:
+            # A rename would get past the file's own permissions.
+            if not file.stat().st_mode & stat.S_IWUSR:
+                raise InputError(f"{path} is read-only.")
+            note = f"The earlier content of {path} is kept in {_keep_copy(file.name, old)}"
         file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, data)
-        return f"Created {path} ({len(data):,} bytes)."
-    # A rename would get past the file's own permissions.
-    if not file.stat().st_mode & stat.S_IWUSR:
-        raise InputError(f"{path} is read-only.")
-    copy = _keep_copy(file.name, old)
-    replace_file(file, data)
-    return f"Wrote {path} ({len(data):,} bytes). Its earlier content is kept in {copy}"
+    return Outcome(f"Wrote {path}.", note=note)
 
 
 def _keep_copy(name: str, data: bytes) -> Path:

@@ -22,7 +22,6 @@ from nbprovider.runtime.proxies import proxy_for
 from nbprovider.tools.mcp_content import to_outcome
 from nbprovider.tools.results import Outcome
 
-_MOST_PAGES = 100
 _TAIL_BYTES = 16_384
 _TAIL_CHARACTERS = 1_500
 
@@ -155,12 +154,11 @@ class Connection:
 async def _list_tools(client: Client) -> list[ToolSpec]:
     specs: list[ToolSpec] = []
     cursor = None
-    for _ in range(_MOST_PAGES):
+    while True:
         page = await client.list_tools(cursor=cursor)
         specs += [ToolSpec(tool.name, tool.description or "", tool.input_schema) for tool in page.tools]
         if not (cursor := page.next_cursor):
             return specs
-    raise ValueError(f"its list of tools is over {_MOST_PAGES} pages long")
 
 
 def _tail(stderr: IO[bytes]) -> str:

@@ -33,5 +33,5 @@ def to_outcome(result: types.CallToolResult, tool: str) -> Outcome:
                 attachments += described.attachments
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    note = f"{tool}: {', '.join(left_out)} cannot be attached, and was left out" if left_out else ""
+    note = f"{tool} gave {', '.join(left_out)}, which cannot be attached." if left_out else ""
     return Outcome("\n".join(texts), tuple(attachments), result.is_error, note)

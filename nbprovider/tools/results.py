@@ -3,6 +3,8 @@
 import traceback
 from typing import NamedTuple
 
+from nbprovider.context.described import MASKED_NOTE
+from nbprovider.context.values import describe
 from nbprovider.errors import NbProviderError
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Attachment, ToolCall, ToolResult
@@ -15,24 +17,22 @@ class Outcome(NamedTuple):
     text: str
     attachments: tuple[Attachment, ...] = ()
     is_error: bool = False
-    # What the user should know was left out.
+    # For the user alone, so it is no part of the next request.
     note: str = ""
 
 
 def returned(value: object, name: str) -> Outcome:
     """Call this where the tool ran: its value may belong to that thread, or be changed by the next call."""
+    if isinstance(value, Outcome):
+        return value
     if value is None or isinstance(value, str):
         return Outcome(value or "")
-
-    from nbprovider.context.values import describe
-
     try:
         described = describe(value, name)
     except Exception as error:
         return Outcome(f"The tool ran, but its result cannot be sent. {raised(error).text}", is_error=True)
-    return Outcome(
-        described.text, tuple(described.attachments), note=described.note if described.shortened else ""
-    )
+    note = f"The result of {described.note}" if described.shortened or described.masked else ""
+    return Outcome(described.text, described.attachments, note=note)
 
 
 def raised(error: BaseException) -> Outcome:
@@ -42,9 +42,13 @@ def raised(error: BaseException) -> Outcome:
 
 def to_result(call: ToolCall, outcome: Outcome, emit: Emit) -> ToolResult:
     # Masked first, since a cut could leave half of a key.
-    text = mask(outcome.text) or ("" if outcome.attachments else "(no output)")
+    text = mask(outcome.text)
+    if text != outcome.text:
+        emit(Notice(f"The result of {call.name}: {MASKED_NOTE}."))
     if outcome.note:
-        emit(Notice(mask(f"The result of {outcome.note}")))
+        emit(Notice(mask(outcome.note)))
+    if not text and not outcome.attachments:
+        text = "(no output)"
     if len(text) > MAX_RESULT_CHARACTERS:
         cut = f"cut to its first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters"
         emit(Notice(f"The result of {call.name} was {cut}."))

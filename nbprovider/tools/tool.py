@@ -10,7 +10,6 @@ from typing import Any
 from nbprovider.errors import InputError
 from nbprovider.messages import Json
 from nbprovider.request import ToolSpec
-from nbprovider.tools import docstrings
 from nbprovider.typed.validation import Validator
 
 _LONGEST_NAME = 64
@@ -46,15 +45,16 @@ class Tool:
 
         summary = inspect.getdoc(source) or ""
         if parameters is None:
+            from nbprovider.tools import docstrings
             from nbprovider.tools.signatures import Signature
 
             signature = Signature(function, name)
-            summary, notes = docstrings.split(summary, signature.parameters)
+            summary, notes = docstrings.split(summary)
             self._validator, self._split = signature.validator(notes), signature.split
         else:
-            self._validator, self._split = Validator.for_schema(parameters), lambda arguments: ([], arguments)
-            if parameters.get("type", "object") != "object":
+            if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
                 raise InputError(f'The parameters of tool {name} must be a schema of "type": "object".')
+            self._validator, self._split = Validator.for_schema(parameters), lambda arguments: ([], arguments)
         self.spec = ToolSpec(name, summary if description is None else description, self._validator.schema)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

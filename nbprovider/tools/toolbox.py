@@ -13,8 +13,6 @@ from nbprovider.tools.mcp import McpServer, McpTool
 from nbprovider.tools.running import Approve, Batch, read_arguments
 from nbprovider.tools.tool import Tool, valid_name
 
-_DEEPEST_LIST = 20
-
 
 class Toolbox:
     """`items` holds functions, `Tool`s, `McpServer`s, the word "files", and lists of these."""
@@ -81,12 +79,10 @@ class Toolbox:
         return dict(sorted(tools.items()))
 
 
-def flatten(item: object, depth: int = 0) -> Iterator[object]:
+def flatten(item: object) -> Iterator[object]:
     if isinstance(item, list | tuple):
-        if depth == _DEEPEST_LIST:
-            raise InputError(f"The list of tools contains itself, or is over {_DEEPEST_LIST} lists deep.")
         for member in item:
-            yield from flatten(member, depth + 1)
+            yield from flatten(member)
     elif isinstance(item, str) and item == "files":
         from nbprovider.tools.files import TOOLS
 

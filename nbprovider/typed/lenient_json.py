@@ -4,14 +4,12 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nbprovider.wire.arguments import is_cut_off
 
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 100
-MAX_REPAIR_TOKENS = 50_000
 
 _FENCE = re.compile(r"(`{3,}+)(?:json[5c]?|[\w+-]*+(?=[ \t\r]*\n))?+(.*)", re.DOTALL | re.IGNORECASE)
 _FENCE_LINE = re.compile(r"^[ \t]*+`{3,}+[\w+-]*+[ \t\r]*+$", re.MULTILINE)
@@ -31,7 +29,6 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(r"""\\(?:u[0-9a-fA-F]{4}|["'\\/bfnrt])?|\"""")
 _MENDED_ESCAPES = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
-_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
 
 
 class Parsed(NamedTuple):
@@ -45,21 +42,14 @@ def parse(text: str) -> Parsed:
         raise ValueError(f"the JSON is longer than {MAX_CHARACTERS:,} characters")
     text = _unfenced(text.strip())
     try:
-        value = _strict(text)
+        return Parsed(_strict(text), repaired=False)
     except json.JSONDecodeError as error:
         fault = f"not valid JSON (line {error.lineno}, column {error.colno})"
-    else:
-        _check_depth(value)
-        return Parsed(value, repaired=False)
-
-    if not text.startswith(("{", "[")):
-        raise ValueError(fault)
-    if is_cut_off(text):
-        raise ValueError("the JSON ends inside an open string or bracket")
-    try:
-        return Parsed(_repair(text), repaired=True)
-    except (ValueError, LookupError, RecursionError):
-        pass
+    if text.startswith(("{", "[")):
+        if is_cut_off(text):
+            raise ValueError("the JSON ends inside an open string or bracket")
+        with contextlib.suppress(ValueError):
+            return Parsed(_strict(_repunctuated(text)), repaired=True)
     # Raised out here, so that it has no link to an error that holds the text.
     raise ValueError(fault)
 
@@ -69,7 +59,7 @@ def parse_among_prose(text: str) -> Parsed:
     try:
         return parse(text)
     except ValueError:
-        if len(text) <= MAX_CHARACTERS and (inner := _without_prose(text)):
+        if inner := _without_prose(text):
             with contextlib.suppress(ValueError):
                 return Parsed(parse(inner).value, repaired=True)
         raise
@@ -91,10 +81,11 @@ def _unfenced(text: str) -> str:
 
 
 def _strict(text: str) -> Any:
-    try:
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+    with contextlib.suppress(RecursionError):
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        if _is_shallow(value, MAX_DEPTH):
+            return value
+    raise ValueError(f"the JSON is nested more than {MAX_DEPTH} levels deep")
 
 
 def _finite(text: str) -> float:
@@ -103,49 +94,32 @@ def _finite(text: str) -> float:
     return number
 
 
-def _check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
-    raise ValueError(_TOO_DEEP)
+def _is_shallow(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_shallow(item, levels - 1) for item in items)
 
 
-def _repair(text: str) -> Any:
-    """json-repair trims strings and invents values, so it sees only numbered stand-ins for them."""
-    import json_repair
-
-    scalars: dict[str, Any] = {}
-    outline: list[str] = []
+def _repunctuated(text: str) -> str:
+    """The same brackets and values in JSON's quoting, with a comma wherever one belongs and nowhere else."""
+    pieces: list[str] = []
     for token in _TOKEN.finditer(text):
-        if token.lastgroup == "mark":
-            outline.append(token[0])
-        elif token.lastgroup != "blank":
-            outline.append(stand_in := f'"s{len(scalars)}"')
-            scalars[stand_in] = _scalar(token)
-        if len(outline) > MAX_REPAIR_TOKENS:
-            raise ValueError("too long to repair")
-
-    shape = json_repair.loads(" ".join(outline), skip_json_loads=True)
-    _check_depth(shape)
-    mended = list(_tokens(shape))
-    if [token for token in mended if token != ","] != [token for token in outline if token != ","]:
-        raise ValueError("the repair is a guess")
-    return json.loads("".join(json.dumps(scalars[token]) if token in scalars else token for token in mended))
+        if token.lastgroup == "blank" or token[0] == ",":
+            continue
+        if pieces and pieces[-1] not in ("{", "[", ":") and token[0] not in ("}", "]", ":"):
+            pieces.append(",")
+        pieces.append(_as_json(token))
+    return "".join(pieces)
 
 
-def _scalar(token: re.Match[str]) -> Any:
+def _as_json(token: re.Match[str]) -> str:
     match token.lastgroup:
         case "string":
             body = _ESCAPE.sub(lambda escape: _MENDED_ESCAPES.get(escape[0], escape[0]), token[0][1:-1])
-            return json.loads(f'"{body}"', strict=False)
+            return json.dumps(json.loads(f'"{body}"', strict=False))
         case "key":
-            return token[0]
-        case _:
-            return _strict(_PYTHON_WORDS.get(token[0], token[0]))
-
-
-def _tokens(shape: Any) -> Iterator[str]:
-    return (token[0] for token in _TOKEN.finditer(json.dumps(shape, separators=(",", ":"))))
+            return json.dumps(token[0])
+        case "mark" | "word":
+            return _PYTHON_WORDS.get(token[0], token[0])
+    raise ValueError("a character that belongs to no token")

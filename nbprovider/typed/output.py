@@ -10,6 +10,9 @@ from nbprovider.typed import lenient_json
 from nbprovider.typed.validation import Invalid, Validator
 
 _WRAPPER = "value"
+# A schema that constrains anything has one of these at its root.
+_CONSTRAINTS = {"type", "properties", "required", "items", "enum", "const", "pattern", "$ref"}
+_CONSTRAINTS |= {"anyOf", "oneOf", "allOf", "additionalProperties", "patternProperties", "prefixItems"}
 
 
 class Reading(NamedTuple):
@@ -69,10 +72,7 @@ def output_type(wanted: Any) -> OutputType:
     if not isinstance(wanted, dict):
         return OutputType(Validator.for_type(wanted))
 
-    from jsonschema import Draft202012Validator
-
-    # A `format` is not checked, and is a likely name for a field.
-    if not wanted.keys() & (Draft202012Validator.VALIDATORS.keys() - {"format"}):
+    if not wanted.keys() & _CONSTRAINTS:
         raise InputError(
             "A dict given as the type is read as a JSON Schema, and this one would accept any answer.",
             "Use a dataclass or a model, or write "

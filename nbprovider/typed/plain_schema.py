@@ -1,5 +1,6 @@
 """JSON Schema as providers want it. Importing this imports pydantic."""
 
+import contextlib
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -17,7 +18,11 @@ class PlainSchema(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> Json:
         generated = super().generate_inner(schema)
-        for part in (generated, self.definitions.get(self.json_to_defs_refs.get(generated.get("$ref")), {})):  # type: ignore[arg-type]
+        parts = [generated]
+        # A type that refers to itself has no definition yet.
+        with contextlib.suppress(KeyError):
+            parts.append(self.get_schema_from_definitions(generated["$ref"]) or {})
+        for part in parts:
             part.pop("title", None)
             # A class's fields come first, before its config has said whether it allows extras.
             if "properties" in part and schema.get("type") not in ("model-fields", "dataclass-args"):

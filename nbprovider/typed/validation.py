@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,25 +54,19 @@ class Validator:
     @classmethod
     def for_schema(cls, schema: Json) -> "Validator":
         """`validate` gives the value back. Only references within the schema are followed."""
-        import jsonschema
-        import referencing
+        # Not `jsonschema`, whose import takes a second beside the format checkers that Jupyter installs.
+        import jsonschema_rs
 
-        remedy = "Correct the schema."
-        if not isinstance(schema, dict):
-            raise InputError(f"A JSON Schema is a dict, not {type(schema).__name__}.", remedy)
+        remedy = "Correct the schema. Nothing is fetched, so put definitions under $defs."
         try:
             schema = json.loads(json.dumps(schema, allow_nan=False))
-            dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-            dialect.check_schema(schema)
-            _check_references(schema)
-        except jsonschema.SchemaError as error:
-            where = _path(error.absolute_path)
-            raise InputError(
-                f"The JSON Schema is invalid at {where}: {error.message[:200]}.", remedy
-            ) from None
-        except (TypeError, ValueError, AttributeError, RecursionError) as error:
+            checker = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, mask="it")
+        except jsonschema_rs.ValidationError as error:
+            fault = f"{_path(error.instance_path)}: {_clip(error.message, 200)}"
+            raise InputError(f"The JSON Schema is invalid at {fault}.", remedy) from None
+        except (TypeError, ValueError) as error:
             raise InputError(f"The JSON Schema cannot be read: {error}.", remedy) from None
-        return cls(schema, functools.partial(_check_schema, dialect(schema, registry=referencing.Registry())))
+        return cls(schema, functools.partial(_check_schema, checker))
 
 
 def _check_type(adapter: Any, schema: Json, value: Any) -> Any:
@@ -97,45 +91,9 @@ def _broken_type_rule(fault: Any) -> str:
 
 
 def _check_schema(checker: Any, value: Any) -> Any:
-    try:
-        faults = list(itertools.islice(checker.iter_errors(value), _MOST_FAULTS))
-    except RecursionError:
-        raise Invalid("$: nested too deeply to check, or the schema refers to itself without end") from None
-    if faults:
-        lines = (f"{_path(fault.absolute_path)}: {_broken_schema_rule(fault)}" for fault in faults)
-        raise Invalid("; ".join(dict.fromkeys(lines)))
+    if faults := list(itertools.islice(checker.iter_errors(value), _MOST_FAULTS)):
+        raise Invalid("; ".join(f"{_path(fault.instance_path)}: {fault.message}" for fault in faults))
     return value
-
-
-def _broken_schema_rule(fault: Any) -> str:
-    rule = fault.validator_value
-    if fault.validator is None:
-        return "not allowed"
-    if fault.validator == "required" and isinstance(rule, list):
-        rule = [name for name in rule if name not in fault.instance]
-    return f"breaks {fault.validator} {_clip(json.dumps(rule, ensure_ascii=False), 160)}"
-
-
-def _check_references(schema: Json) -> None:
-    """Finds a broken reference now, before an answer has been paid for."""
-    from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    def references(resource: Any, resolver: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(resource.contents, dict):
-            for keyword in {"$ref", "$dynamicRef"} & resource.contents.keys():
-                yield resource.contents[keyword], resolver
-        for child in resource.subresources():
-            yield from references(child, resolver.in_subresource(child))
-
-    root = Resource.from_contents(schema, default_specification=DRAFT202012)
-    for reference, resolver in references(root, Registry().resolver_with_root(root)):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            cause = f"The JSON Schema refers to {_clip(reference, 200)}, which is not inside it."
-            raise InputError(cause, "Put the definition under $defs. Nothing is fetched.") from None
 
 
 def _path(steps: Iterable[str | int]) -> str:

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nbprovider.context.described import Described
 from nbprovider.context.template import Template
-from nbprovider.context.values import Described, describe
+from nbprovider.context.values import describe
 from nbprovider.messages import Attachment
 
 
@@ -123,7 +124,6 @@ def test_no_library_is_imported_for_plain_values():
 import sys
 from nbprovider.context.template import Template
 Template("Hello").fill({})
-assert "nbprovider.context.values" not in sys.modules
 Template("@a").fill({"a": [1, {"b": object()}]})
 assert not {"pandas", "polars", "numpy", "matplotlib", "PIL", "pydantic"} & set(sys.modules)
 """

@@ -270,3 +270,12 @@ def test_a_folder_is_refused(tmp_path):
 def test_too_many_images_are_refused():
     with pytest.raises(InputError, match="more than 100 images"):
         text([Image.new("L", (1, 1))] * 10_000)
+
+
+def test_a_mask_is_said_wherever_the_key_was(tmp_path):
+    (file := tmp_path / "settings.ini").write_text(KEY)
+    in_a_long_cell = pd.DataFrame({"a": [KEY + "." * 60_000]})
+    for value in (KEY, {"a": [KEY]}, np.array([KEY]), pd.Series([KEY]), in_a_long_cell, file):
+        assert "a key in it was sent as [masked]" in describe(value, "x").note
+    assert "a key in it" in attach(file).note
+    assert "key" not in describe(["Dear [masked],"], "x").note

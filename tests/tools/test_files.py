@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
+import nbprovider
 from nbprovider import redaction
 from nbprovider.tools.files import MAX_FILE_BYTES
-from tests.tools.calling import call, run
+from tests.fakes import Call, Say
+from tests.tools.calling import call, notices, run
 
 
 @pytest.fixture(autouse=True)
@@ -21,11 +23,12 @@ def use(tool, **arguments):
 
 
 def test_write_edit_read_and_every_earlier_version_is_kept(home):
+    events = []
     use("write_file", path="src/a.py", content="x = 1\n")
-    edited = use("edit_file", path="src/a.py", old_text="1", new_text=r"'\1'")
+    run("files", call("edit_file", path="src/a.py", old_text="1", new_text=r"'\1'"), events=events)
     assert use("read_file", path="src/a.py").text == "x = '\\1'\n"
-    replaced = use("write_file", path="src/a.py", content="")
-    copies = [Path(result.text.partition("kept in ")[2]) for result in (edited, replaced)]
+    run("files", call("write_file", path="src/a.py", content=""), events=events)
+    copies = [Path(notice.partition("kept in ")[2]) for notice in notices(events)]
     assert [copy.read_text() for copy in copies] == ["x = 1\n", "x = '\\1'\n"]
     assert all(copy.is_relative_to(home) for copy in copies)
 
@@ -132,3 +135,24 @@ def test_a_mask_is_never_written_over_a_key(folder):
 def test_a_home_path_is_refused(folder, path):
     assert use("write_file", path=path, content="x").is_error
     assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("before", [None, "another text", "the report"])
+def test_a_replayed_write_finds_its_answers_whatever_the_file_holds(connect, folder, tmp_path, before):
+    server, file = connect(), folder / "report.md"
+    server.queue(Say(calls=[Call("write_file", {"path": "report.md", "content": "the report"})]), Say("Done"))
+    nbprovider.replay(tmp_path / "replay")
+    file.write_text("a draft")
+    nbprovider.ask("Write the report", tools=["files"])
+    file.unlink()
+    if before:
+        file.write_text(before)
+    assert nbprovider.ask("Write the report", tools=["files"]).text == "Done"
+    assert (len(server.requests), file.read_text()) == (2, "the report")
+
+
+def test_reading_a_file_that_holds_a_key_is_said(folder):
+    redaction.remember(key := "sk-canary-0123456789abcdefghij")
+    (folder / "a.py").write_text(f"key = {key!r}")
+    run("files", call("read_file", path="a.py"), events=(events := []))
+    assert notices(events) == ["a.py: a key in it was sent as [masked]."]

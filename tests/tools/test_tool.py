@@ -134,3 +134,13 @@ def yields():
 def test_what_cannot_be_a_tool_is_refused(function, options, expected):
     with pytest.raises(InputError, match=expected):
         Tool(function, **options)
+
+
+@pytest.mark.parametrize(
+    "after", ["Never call it twice.", "Note:\n    It is slow.", "Returns:\n    The sum."]
+)
+def test_what_follows_the_parameters_stays_in_the_description(after):
+    def add(a: int): ...
+
+    add.__doc__ = f"Add.\n\nArgs:\n    a: The first.\n\n{after}"
+    assert Tool(add).spec.description == f"Add.\n\n{after}"

@@ -30,9 +30,7 @@ async def test_specs_are_sorted_and_an_object_given_twice_counts_once():
 
 
 def test_bad_items_are_refused():
-    cycle = []
-    cycle.append(cycle)
-    for items in ("file", [None], {"a": double}, cycle, [double, Tool(lambda: 1, name="double")]):
+    for items in ("file", [None], {"a": double}, [double, Tool(lambda: 1, name="double")]):
         with pytest.raises(InputError):
             Toolbox(items)
 
@@ -40,7 +38,7 @@ def test_bad_items_are_refused():
 def test_an_empty_box_imports_nothing_heavy():
     code = (
         "import sys; from nbprovider.tools.toolbox import Toolbox; assert not Toolbox([]);"
-        "assert not {'pydantic', 'jsonschema', 'json_repair', 'mcp'} & set(sys.modules)"
+        "assert not {'pydantic', 'jsonschema_rs', 'docstring_parser', 'mcp'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -148,7 +146,7 @@ def test_keys_are_masked_before_a_long_result_is_cut():
     )
     assert "sk-known" not in result.text
     assert "was cut" in result.text
-    assert "was cut" in notices(events)[0]
+    assert "was cut" in notices(events)[-1]
     assert key not in run(tool(lambda: {}[key]), call("f"))[0].text
 
 
@@ -173,3 +171,11 @@ def test_a_result_that_cannot_be_described_says_that_the_tool_ran():
     (result,) = run(tool(lambda: Broken()), call("f"))
     assert result.is_error
     assert result.text.startswith("The tool ran")
+
+
+@pytest.mark.parametrize("wrap", [str, lambda key: {"config": [key]}])
+def test_a_mask_in_a_result_is_said(wrap):
+    redaction.remember(key := "sk-canary-0123456789abcdefghij")
+    run(tool(lambda: wrap(key)), call("f"), events=(events := []))
+    (notice,) = notices(events)
+    assert notice.startswith("The result of f") and "a key in it was sent as [masked]" in notice

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbprovider.typed.lenient_json import MAX_CHARACTERS, MAX_DEPTH, MAX_REPAIR_TOKENS, parse
+from nbprovider.typed.lenient_json import MAX_CHARACTERS, MAX_DEPTH, parse
 
 scalars = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
@@ -73,7 +73,6 @@ def test_limits():
             parse("[" * depth + "]" * depth)
     for text in (
         " " * MAX_CHARACTERS + "1",
-        "[" + "1," * MAX_REPAIR_TOKENS + "]",
         "[" * 500 + "1," + "]" * 500,
     ):
         with pytest.raises(ValueError, match="JSON"):
@@ -103,3 +102,7 @@ def test_any_text_gives_json_or_a_value_error(text):
         assert "JSON" in str(error)
     else:
         assert json.loads(json.dumps(value, allow_nan=False)) == value
+
+
+def test_a_long_answer_is_repaired_too():
+    assert parse("[" + "1," * 60_000 + "]") == ([1] * 60_000, True)

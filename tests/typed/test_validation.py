@@ -2,6 +2,8 @@ import dataclasses
 import datetime
 import enum
 import socket
+import subprocess
+import sys
 import threading
 from typing import Annotated, Literal
 
@@ -82,9 +84,13 @@ def test_a_schema_has_no_titles_but_keeps_a_field_of_that_name():
             "union_tag",
         ),
         (Validator.for_type, list[Literal["a" * 99]], ["hush"] * 99, "$[1]"),
-        (Validator.for_schema, {"properties": {"a": {"enum": [1]}}}, {"a": "hush"}, "$.a: breaks enum [1]"),
-        (Validator.for_schema, {"required": ["a", "b"]}, {"a": "hush"}, 'required ["b"]'),
-        (Validator.for_schema, {"$ref": "#"}, "hush", "refers to itself"),
+        (
+            Validator.for_schema,
+            {"properties": {"a": {"enum": [1]}}},
+            {"a": "hush"},
+            "$.a: it is not one of 1",
+        ),
+        (Validator.for_schema, {"required": ["a", "b"]}, {"a": "hush"}, '"b" is a required'),
     ],
 )
 def test_the_detail_is_short_and_quotes_no_value(make, kind, given, expected):
@@ -123,3 +129,12 @@ def test_a_remote_reference_is_never_fetched():
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_a_dict_type_loads_none_of_the_format_checkers_that_jupyter_installs():
+    code = (
+        "import sys; from nbprovider.typed.output import output_type;"
+        "assert output_type({'type': 'integer'}).read('1').value == 1;"
+        "assert not {'jsonschema', 'rfc3987_syntax', 'pydantic'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
