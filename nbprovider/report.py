@@ -42,8 +42,21 @@ class Code:
     language: str = ""
 
 
+class Confirmation(str):
+    """A paragraph that only says that what was asked for is done."""
+
+
+class Caveat(str):
+    """A paragraph that says what stands in the way, though the command went through."""
+
+
+class NextStep(str):
+    """A paragraph that names a command to run next."""
+
+
 # A string is a paragraph, in which `backticks` mark code.
 Block = str | Table | Code
+Report = list[Block]
 
 
 def encodable(text: str) -> str:

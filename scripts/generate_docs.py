@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from nbprovider.notebook.chat_commands import help_tables
+from nbprovider.commands.table import COMMANDS, help_table
+from nbprovider.notebook import line_magic  # noqa: F401 (it fills the table)
+from nbprovider.notebook.commands.views import options_table
 from nbprovider.providers.catalog import CUSTOM, PROFILES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -52,7 +54,8 @@ def credentials(profile):
 
 def sections():
     options, commands = (
-        table(t.columns, [(code(name), text) for name, text in t.rows]) for t in help_tables()
+        table(t.columns, [(code(name), text) for name, text in t.rows])
+        for t in (options_table(), help_table(COMMANDS))
     )
     rows = [
         (code(p.id), p.label, credentials(p), code(p.default_model), code(p.wire)) for p in PROFILES.values()

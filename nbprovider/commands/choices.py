@@ -2,8 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
 
+from nbprovider.commands.models import model_ids, saved_config
+from nbprovider.commands.table import command
 from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
 from nbprovider.providers.auth.select import credential_for
@@ -13,20 +14,19 @@ from nbprovider.providers.editing import NotSaved, assign, editing
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, keep_active, resolve, route_for, split_id
 from nbprovider.providers.settling import efforts_of
-from nbprovider.report import Block, Table
+from nbprovider.report import Caveat, Report, Table
+from nbprovider.request import EFFORTS
 
 OFF = "off"
 
 
-def use(model_id: str, *, save: bool = True) -> list[Block]:
-    """Make a model Active in this process, and with `save` the default of new ones.
-
-    The first block of the report names the model. Any others are problems.
-    """
+@command("use MODEL [--no-save]", complete=model_ids)
+def use(model_id: str, no_save: bool = False) -> Report:
+    """Make a model Active, and save the choice."""
     config = load_config()
     provider, model = split_id(config, model_id)
     route = route_for(provider, model)
-    report: list[Block] = [f"Active model: `{route.id}`"]
+    report: Report = [f"Active model: `{route.id}`"]
     try:
         credential_for(config, provider)
     except ProviderNotConfigured as missing:
@@ -34,22 +34,23 @@ def use(model_id: str, *, save: bool = True) -> list[Block]:
             raise ProviderNotConfigured(
                 provider.name, provider.profile.cannot_activate, missing.remedy
             ) from None
-        report.append(f"{missing.cause} {missing.remedy}")
+        report.append(Caveat(f"{missing.cause} {missing.remedy}"))
     keep_active(config, route.id, chosen=True)
-    if not save:
-        return report
+    if no_save:
+        return [*report, "Not saved, so it holds for this process only."]
     try:
         with editing(config.path) as draft:
             draft.document["default_provider"] = provider.name
             if model:
                 draft.set_provider(provider, model=model)
     except NotSaved as problem:
-        report.append(f"Not saved, so it holds for this process only: {problem.cause}")
+        report.append(Caveat(f"Not saved, so it holds for this process only: {problem.cause}"))
     return report
 
 
-def alias(name: str | None = None, model_id: str | None = None) -> list[Block]:
-    """Set an alias, or remove it with `off`. With no arguments, only list them."""
+@command("alias [NAME MODEL|off]", complete=(lambda _: saved_config().aliases, model_ids))
+def alias(name: str | None = None, model_id: str | None = None) -> Report:
+    """A short name for a model."""
     config = load_config()
     if name is not None:
         if model_id is None or not re.fullmatch(NAME, name):
@@ -65,11 +66,11 @@ def alias(name: str | None = None, model_id: str | None = None) -> list[Block]:
     return [Table(("Alias", "Model"), list(aliases.items()))] if aliases else ["There are no aliases."]
 
 
-def fallback(entries: Sequence[str] | None = None) -> list[Block]:
-    """Replace the chain; no entries, or `off`, empty it. With None, only show it."""
+@command("fallback [MODEL|off ...]", complete=model_ids)
+def fallback(*words: str) -> Report:
+    """The models to try if the Active one fails."""
     config = load_config()
-    if entries is not None:
-        entries = " ".join(entries).replace(",", " ").split()
+    if entries := " ".join(words).replace(",", " ").split():
         chain = [] if entries == [OFF] else [chain_route(config, entry).id for entry in entries]
         if len(chain) > MAX_CHAIN:
             raise InputError(f"A fallback chain holds {MAX_CHAIN} models at most.", "Leave some out.")
@@ -85,13 +86,13 @@ def fallback(entries: Sequence[str] | None = None) -> list[Block]:
     return ["There is no fallback chain: a prompt goes to one model only."]
 
 
-def _unusable(entry: str) -> str | None:
+def _unusable(entry: str) -> Caveat | None:
     """Said now, rather than during the outage that the chain is for."""
     config = load_config()
     try:
         credential_for(config, chain_route(config, entry).provider)
     except ConfigError as problem:
-        return f"The chain would stop at `{entry}`: {problem.cause} {problem.remedy}"
+        return Caveat(f"The chain would stop at `{entry}`: {problem.cause} {problem.remedy}")
     return None
 
 
@@ -102,14 +103,10 @@ def no_fast_mode(route: Route) -> str | None:
     return f"{route.id} has no fast mode. OpenAI, ChatGPT and some Claude models have one."
 
 
-def switched_on(word: str | None) -> bool | None:
-    if word not in (None, "on", OFF):
-        raise InputError("Fast mode is `on` or `off`.", "Write: `%llm fast [on|off]`.")
-    return None if word is None else word != OFF
-
-
-def fast(on: bool | None = None, model_id: str | None = None) -> list[Block]:
-    """Save the switch for the provider of this model, or of the Active one. With None, only show it."""
+@command("fast [on|off]")
+def fast(switch: str | None = None, *, model_id: str | None = None) -> Report:
+    """Fast mode for the Active provider."""
+    on = None if switch is None else switch != OFF
     config = load_config()
     route = resolve(config, model_id)
     reason = no_fast_mode(route)
@@ -125,8 +122,9 @@ def fast(on: bool | None = None, model_id: str | None = None) -> list[Block]:
     return [f"Fast mode is off for `{route.provider.name}`."]
 
 
-def effort(level: str | None = None, model_id: str | None = None) -> list[Block]:
-    """Save the provider's effort; `default` leaves it to the model. With None, only show it."""
+@command("effort [LEVEL|default]", complete=lambda _: EFFORTS)
+def effort(level: str | None = None, *, model_id: str | None = None) -> Report:
+    """Effort for the Active provider."""
     config = load_config()
     route = resolve(config, model_id)
     levels = ("default", *efforts_of(route))

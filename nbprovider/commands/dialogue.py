@@ -7,18 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nbprovider.commands import choices, login, providers
-from nbprovider.commands.models import discover
+from nbprovider.commands.models import discover, provider_names
+from nbprovider.commands.table import command
+from nbprovider.commands.typed_keys import check_no_key
 from nbprovider.errors import InputError, LoginFailed, NbProviderError
 from nbprovider.providers.auth.login import Login, LoginState
 from nbprovider.providers.catalog import CUSTOM
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import destination, offered, readiness, with_tilde
-from nbprovider.report import Block, Table
+from nbprovider.report import Confirmation, Report, Table
 from nbprovider.runtime import bridge
 
 _MODELS_SHOWN = 20
-_MOST_PIPED_CHARACTERS = 2**16
 # How long a sign-in that the user says is approved may take to arrive, before they are asked again.
 _ARRIVAL_SECONDS = 5.0
 
@@ -32,14 +33,14 @@ class Console:
     def ask(self, prompt: str, *, secret: bool = False) -> str:
         answer = self._read(prompt, secret)
         if not secret:
-            login.check_no_key(answer)
+            check_no_key(answer)
         return answer
 
     def _read(self, prompt: str, secret: bool) -> str:
         try:
             if not self.piped:
                 return (getpass.getpass if secret else input)(f"{prompt}: ").strip()
-            if line := sys.stdin and sys.stdin.readline(_MOST_PIPED_CHARACTERS):
+            if line := sys.stdin.readline():
                 return line.strip()
         except EOFError:
             pass
@@ -53,7 +54,9 @@ def nobody_to_ask() -> InputError:
     )
 
 
-def setup(console: Console) -> list[Block]:
+@command("setup [--text]")
+def setup(console: Console, text: bool = False) -> Report:
+    """Choose a provider and a model, and sign in."""
     provider = _choose_provider(console)
     if not destination(provider):
         console.say(*providers.set_values(provider.name, [("base_url", console.ask("Base URL"))]))
@@ -61,11 +64,11 @@ def setup(console: Console) -> list[Block]:
     provider = login.named_provider(config, provider.name)
     state = readiness(config, provider)
     if not state.usable or (provider.type == CUSTOM and not provider.api_key):
-        console.say(*log_in(console, provider)[:1])
+        _confirm(console, log_in(console, provider))
     return choices.use(f"{provider.name}/{_choose_model(console, provider.name)}")
 
 
-def log_in(console: Console, provider: Provider, device: bool = False) -> list[Block]:
+def log_in(console: Console, provider: Provider, device: bool = False) -> Report:
     profile = provider.profile
     if device or not login.takes_key(provider):
         return _sign_in(console, provider, device)
@@ -79,22 +82,32 @@ def log_in(console: Console, provider: Provider, device: bool = False) -> list[B
     otherwise = "sign in with a browser" if profile.login_flow else "change nothing"
     if key := console.ask(f"API key for {provider.name} (or Enter, to {otherwise})", secret=True):
         return login.store_key(provider.name, key)
-    return _sign_in(console, provider, False) if profile.login_flow else ["No key was stored."]
+    return _sign_in(console, provider, False) if profile.login_flow else [Confirmation("No key was stored.")]
 
 
-def log_in_alone(console: Console, provider: Provider, device: bool) -> list[Block]:
-    """With no other question to answer, all that is piped in is the key."""
+@command("login PROVIDER [--text] [--device]", complete=provider_names)
+def login_command(
+    console: Console, name: str, *stray_words: str, text: bool = False, device: bool = False
+) -> Report:
+    """Store a key, or sign in."""
+    provider = login.login_provider(name, *stray_words, device=device)
     if not console.piped or device or not login.takes_key(provider):
         return log_in(console, provider, device)
     try:
-        text = sys.stdin.read(_MOST_PIPED_CHARACTERS) if sys.stdin else ""
+        # With no other question to answer, all that is piped in is the key.
+        piped = sys.stdin.read()
     except UnicodeDecodeError:
         raise InputError("Standard input is not plain text.", "Save the key's file as UTF-8.") from None
-    if not text.strip():
+    if not piped.strip():
         raise InputError(
             "Standard input is empty, so no key was stored.", "Pipe the key in, or run this in a terminal."
         )
-    return login.store_key(provider.name, text)
+    return login.store_key(provider.name, piped)
+
+
+def _confirm(console: Console, report: Report) -> None:
+    """The rest of a step's report is about choices that the dialogue goes on to make."""
+    console.say(*(block for block in report if isinstance(block, Confirmation)))
 
 
 def _choose_provider(console: Console) -> Provider:
@@ -105,7 +118,7 @@ def _choose_provider(console: Console) -> Provider:
     answer = console.ask("Provider (number or name)")
     if answer in (str(len(rows) + 1), "custom", CUSTOM):
         answer = console.ask("A short name for it")
-        console.say(*providers.endpoint(answer, console.ask("Base URL"))[:1])
+        _confirm(console, providers.endpoint(answer, console.ask("Base URL")))
     else:
         answer = next((name for number, name, _ in rows if number == answer), answer)
     return login.named_provider(load_config(), answer)
@@ -127,7 +140,7 @@ def _choose_model(console: Console, name: str) -> str:
     return numbered.get(answer, answer.removeprefix(f"{name}/") if answer not in listing.models else answer)
 
 
-def _sign_in(console: Console, provider: Provider, device: bool) -> list[Block]:
+def _sign_in(console: Console, provider: Provider, device: bool) -> Report:
     states: queue.SimpleQueue[LoginState] = queue.SimpleQueue()
     attempt = login.start_sign_in(provider.name, states.put, device)
     try:

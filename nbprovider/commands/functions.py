@@ -4,13 +4,14 @@ import warnings
 
 from nbprovider.commands import choices
 from nbprovider.costs.budget import budget
+from nbprovider.report import Caveat
 
 
 def use(model: str, *, save: bool = True) -> None:
     """Make a model Active. With `save=False`, for this process only."""
-    _, *problems = choices.use(model, save=save)
-    for problem in problems:
-        warnings.warn(str(problem), stacklevel=2)
+    for block in choices.use(model, no_save=not save):
+        if isinstance(block, Caveat):
+            warnings.warn(str(block), stacklevel=2)
 
 
 def active_model() -> str | None:

@@ -1,15 +1,15 @@
 """Storing a key, signing in, and undoing either."""
 
-import contextlib
 import importlib
 from collections.abc import Callable
-from typing import NoReturn
 
-from nbprovider import redaction
 from nbprovider.commands import choices
-from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
+from nbprovider.commands.models import provider_names
+from nbprovider.commands.table import command
+from nbprovider.commands.typed_keys import LONGEST_LIKELY_NAME, refuse_key
+from nbprovider.errors import InputError, ProviderNotConfigured
 from nbprovider.providers import secrets
-from nbprovider.providers.auth.keys import find_key, remember_known_keys
+from nbprovider.providers.auth.keys import find_key
 from nbprovider.providers.auth.login import Login, LoginState
 from nbprovider.providers.auth.select import aws_credential
 from nbprovider.providers.catalog import CUSTOM
@@ -20,31 +20,25 @@ from nbprovider.providers.provider import SECRET_PREFIX, Provider
 from nbprovider.providers.readiness import active_provider, with_tilde
 from nbprovider.providers.routes import provider_named
 from nbprovider.providers.stored_keys import KEY_SUFFIX, finds_key_unaided, new_key_name, own_keys
-from nbprovider.report import Block
+from nbprovider.report import Confirmation, NextStep, Report
 from nbprovider.runtime import bridge
 
-# Longer than any built-in's name, and shorter than any key.
-_LONGEST_LIKELY_NAME = 19
 
-
-def login_request(words: tuple[str, ...]) -> tuple[Provider, bool]:
-    """The provider that a `login` line names, and whether it asks to sign in by code."""
-    names = [word for word in words if word not in ("--text", "--device")]
-    if not names or any(name.startswith("-") and len(name) <= _LONGEST_LIKELY_NAME for name in names[:1]):
-        raise InputError("`login` needs a provider.", "Write: `%llm login PROVIDER [--text] [--device]`.")
-    if len(names) > 1:
-        refuse_key(*names[1:])
-    provider, device = named_provider(load_config(), names[0]), "--device" in words
+def login_provider(name: str, *stray_words: str, device: bool = False) -> Provider:
+    """The provider that a `login` line names. A word after the name is most likely its key."""
+    if stray_words:
+        refuse_key(*stray_words)
+    provider = named_provider(load_config(), name)
     if provider.profile.auth == "in_process":
         raise InputError(f"`{provider.name}` needs no key.", f"`%llm use {provider.name}` makes it Active.")
     if device and not provider.profile.login_flow:
         raise InputError(f"`{provider.name}` has no sign-in by code.", "Leave out `--device`.")
-    return provider, device
+    return provider
 
 
 def named_provider(config: Config, name: str) -> Provider:
     """As `provider_named`, but a key typed in the name's place is not repeated."""
-    if config.provider(name) is None and len(name) > _LONGEST_LIKELY_NAME:
+    if config.provider(name) is None and len(name) > LONGEST_LIKELY_NAME:
         refuse_key(name)
     provider = provider_named(config, name)
     if provider.type == CUSTOM and provider.name not in config.blocks:
@@ -52,43 +46,19 @@ def named_provider(config: Config, name: str) -> Provider:
     return provider
 
 
-def holds_key(text: str) -> bool:
-    """Whether it has the shape of a key, or holds one that we know."""
-    with contextlib.suppress(ConfigError):
-        remember_known_keys(config := load_config())
-        # A local server's key is often just its name.
-        name, _, model = text.partition("/")
-        text = model if config.provider(name) else text
-    return redaction.has_key_shape(text) or redaction.mask(text) != text
-
-
-def check_no_key(*words: str | None) -> None:
-    """For words that would be saved or shown."""
-    if keys := [word for word in words if word and holds_key(word)]:
-        refuse_key(*keys)
-
-
-def refuse_key(*words: str) -> NoReturn:
-    for word in words:
-        if len(word) > _LONGEST_LIKELY_NAME:
-            redaction.remember(word)
-    raise InputError(
-        "A key cannot go on this line, which a notebook or a shell's history keeps. Nothing was stored.",
-        "`%llm login PROVIDER` asks for it in a hidden field. If you typed a key, delete the line, "
-        "and replace the key if others can read it.",
-    )
-
-
 def takes_key(provider: Provider) -> bool:
     return provider.profile.auth not in ("oauth", "in_process")
 
 
-def store_key(name: str, text: str) -> list[Block]:
+def store_key(name: str, text: str) -> Report:
     config = load_config()
     provider = named_provider(config, name)
     key, secret = secrets.entered_key(text), new_key_name(config, provider)
     place = _attach(config, provider, secret, lambda: secrets.write(secret, key))
-    return [f"The key of `{provider.name}` is saved in {with_tilde(place)}.", *_activate(config, provider)]
+    return [
+        Confirmation(f"The key of `{provider.name}` is saved in {with_tilde(place)}."),
+        *_activate(config, provider),
+    ]
 
 
 def start_sign_in(name: str, on_change: Callable[[LoginState], None], device: bool = False) -> Login:
@@ -102,21 +72,23 @@ def start_sign_in(name: str, on_change: Callable[[LoginState], None], device: bo
     return login
 
 
-def finish_sign_in(name: str, state: LoginState) -> list[Block]:
+def finish_sign_in(name: str, state: LoginState) -> Report:
     config = load_config()
     provider = named_provider(config, name)
     if takes_key(provider):
         _attach(config, provider, new_key_name(config, provider), lambda: "")
-    return [with_tilde(state.message), *_activate(config, provider)]
+    return [Confirmation(with_tilde(state.message)), *_activate(config, provider)]
 
 
-async def check_aws(name: str) -> list[Block]:
+async def check_aws(name: str) -> Report:
     """Find credentials through the chain that requests use."""
     config = load_config()
     return [await aws_credential(config, provider_named(config, name)).describe()]
 
 
-def logout(name: str) -> list[Block]:
+@command("logout PROVIDER", complete=provider_names)
+def logout(name: str) -> Report:
+    """Remove a stored key or sign-in."""
     config = load_config()
     provider = named_provider(config, name)
     if provider.profile.auth == "oauth":
@@ -145,7 +117,7 @@ def _delete(names: list[str]) -> None:
         secrets.delete(name)
 
 
-def _remaining_key(name: str) -> list[Block]:
+def _remaining_key(name: str) -> Report:
     config = load_config()
     try:
         key = find_key(config, provider_named(config, name))
@@ -170,11 +142,11 @@ def _attach(config: Config, provider: Provider, secret: str, store: Callable[[],
         return store()
 
 
-def _activate(before: Config, provider: Provider) -> list[Block]:
+def _activate(before: Config, provider: Provider) -> Report:
     """Only if nothing was Active: a login never reroutes prompts."""
     name, active = provider.name, active_provider(before) or before.default_provider
     if not provider.default_model:
-        return [f"Next, choose a model: `%llm use {name}/MODEL`."]
+        return [NextStep(f"Next, choose a model: `%llm use {name}/MODEL`.")]
     if not active:
         return ["Nothing was Active, so it is now.", *choices.use(name)]
-    return [] if active == name else [f"The Active model is as it was. `%llm use {name}` switches."]
+    return [] if active == name else [NextStep(f"The Active model is as it was. `%llm use {name}` switches.")]

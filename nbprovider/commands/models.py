@@ -3,14 +3,15 @@
 import asyncio
 from typing import NamedTuple
 
+from nbprovider.commands.table import Cursor, command
 from nbprovider.errors import ConfigError, NbProviderError, Unreachable
-from nbprovider.providers.config import Config
+from nbprovider.providers.config import Config, parse_config, read_text
 from nbprovider.providers.discovery import list_models
-from nbprovider.providers.loading import load_config
+from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import readiness, with_tilde
 from nbprovider.providers.routes import provider_named, resolve
-from nbprovider.report import Block, Cell, Chip, Table
+from nbprovider.report import Cell, Chip, Report, Table
 from nbprovider.runtime import bridge
 from nbprovider.spelling import mistyped
 
@@ -37,6 +38,28 @@ class Found(NamedTuple):
         return [model_id for model_id in every if matches(model_id, self.word)]
 
 
+def saved_config() -> Config:
+    """For Tab completion. It is read directly, since loading it may move a key to the keyring."""
+    path = config_path()
+    try:
+        return parse_config(read_text(path), path)
+    except ConfigError:
+        return Config(path)
+
+
+def provider_names(cursor: Cursor) -> list[str]:
+    return [provider.name for provider in saved_config().providers()]
+
+
+def model_ids(cursor: Cursor) -> list[str]:
+    config = saved_config()
+    ids = [*config.aliases]
+    for provider in config.providers():
+        known = (provider.default_model, *provider.model_transports, *discovered.get(provider.name, ()))
+        ids += [provider.name, *(f"{provider.name}/{model}" for model in known if model)]
+    return [*ids, *config.chain, *config.aliases.values()]
+
+
 def matches(model_id: str, words: str) -> bool:
     return all(word in model_id.casefold() for word in words.casefold().split())
 
@@ -51,6 +74,12 @@ async def discover(config: Config, provider: Provider) -> Listing:
             provider.name, [], advice=f"Get one with `ollama pull {provider.profile.default_model}`."
         )
     return Listing(provider.name, discovered[provider.name])
+
+
+@command("models [PROVIDER] [FILTER]", complete=provider_names)
+def models(name: str | None = None, word: str = "") -> Report:
+    """List the models that you can use."""
+    return models_report(find_models(name, word))
 
 
 def find_models(name: str | None = None, word: str = "") -> Found:
@@ -72,10 +101,10 @@ def find_models(name: str | None = None, word: str = "") -> Found:
     return Found(bridge.run(ask_all), active, word)
 
 
-def models_report(found: Found, most: int | None = None) -> list[Block]:
+def models_report(found: Found, most: int | None = None) -> Report:
     ids = found.ids
     rows = [(model_id, Chip("Active", "good") if model_id == found.active else "") for model_id in ids[:most]]
-    blocks: list[Block] = [Table(("Model", ""), rows)] if rows else []
+    blocks: Report = [Table(("Model", ""), rows)] if rows else []
     if len(rows) < len(ids):
         blocks.append(f"And {len(ids) - len(rows):,} more. `%llm models WORD` shows those that hold a word.")
     if not ids:

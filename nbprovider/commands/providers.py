@@ -7,12 +7,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from nbprovider.commands import choices
-from nbprovider.commands.login import check_no_key, holds_key, named_provider, refuse_key
-from nbprovider.commands.models import discovered
+from nbprovider.commands.login import named_provider
+from nbprovider.commands.models import discovered, provider_names, saved_config
+from nbprovider.commands.table import Cursor, command
+from nbprovider.commands.typed_keys import check_no_key, holds_key, refuse_key
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.providers import secrets
 from nbprovider.providers.auth.keys import find_key
-from nbprovider.providers.catalog import CUSTOM
+from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
 from nbprovider.providers.checks import PROVIDER_KEYS
 from nbprovider.providers.config import SECRET_HEADER, Config
 from nbprovider.providers.editing import editing
@@ -21,7 +23,8 @@ from nbprovider.providers.provider import SECRET_PREFIX, Provider, clean_base_ur
 from nbprovider.providers.readiness import active_provider, destination
 from nbprovider.providers.routes import default_provider_name, keep_active, kept_active
 from nbprovider.providers.stored_keys import own_keys
-from nbprovider.report import Block
+from nbprovider.report import Confirmation, NextStep, Report
+from nbprovider.request import CACHE_POLICIES, EFFORTS
 from nbprovider.spelling import suggest
 
 # Their entries are set one by one, as `KEY.ENTRY=VALUE`.
@@ -29,10 +32,29 @@ TABLES = ("model_transports", "headers")
 _ONLY_IN_THE_FILE = ("name", "type", "login_url", "prices", "quirks")
 SIMPLE_KEYS = tuple(key for key in PROVIDER_KEYS if key not in (*TABLES, *_ONLY_IN_THE_FILE, "api_key"))
 _AUTH_SCHEME = re.compile(r"(bearer|basic) ", re.IGNORECASE)
+_OFFERED_VALUES = {
+    "transport": TRANSPORTS,
+    "model_transports": TRANSPORTS,
+    "effort": EFFORTS,
+    "cache": CACHE_POLICIES,
+    **dict.fromkeys(("stream", "fast_mode", "supports_vision", "discover_models"), ("true", "false")),
+}
 
 
-def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
-    """Add a custom endpoint or change its address. The address `off` removes it."""
+def _endpoint_names(cursor: Cursor) -> list[str]:
+    return [name for name, block in saved_config().blocks.items() if block.type == CUSTOM]
+
+
+def _assignments(cursor: Cursor) -> list[str]:
+    key, equals, _ = cursor.word.partition("=")
+    if equals:
+        return [f"{key}={value}" for value in _OFFERED_VALUES.get(key.partition(".")[0], ())]
+    return [*(f"{key}=" for key in SIMPLE_KEYS), *(f"{key}." for key in TABLES)]
+
+
+@command("endpoint NAME URL|off [WIRE]", complete=(_endpoint_names, None, lambda _: TRANSPORTS))
+def endpoint(name: str, url: str, wire: str | None = None) -> Report:
+    """Add, change or remove a custom endpoint."""
     check_no_key(name, url, wire)
     config = load_config()
     known = config.provider(name := _checked("name", name))
@@ -42,6 +64,8 @@ def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
             f"Give the endpoint another name, or run `%llm set {name} base_url=URL`.",
         )
     if url == choices.OFF:
+        if wire:
+            raise InputError("`off` removes the endpoint, and takes no wire.", "Leave out one of them.")
         return _remove(config, named_provider(config, name))
     values = {"base_url": _address(url)} | ({"transport": _checked("transport", wire)} if wire else {})
     if name in config.blocks:
@@ -49,18 +73,19 @@ def endpoint(name: str, url: str, wire: str | None = None) -> list[Block]:
     with editing(config.path) as draft:
         draft.set_provider(Provider(name, CUSTOM), **values)
     return [
-        f"Added `{name}`, at {values['base_url']}.",
+        Confirmation(f"Added `{name}`, at {values['base_url']}."),
         *_became_active(config, name),
-        f"`%llm login {name}` stores its key, and `%llm use {name}/MODEL` makes a model Active.",
+        NextStep(f"`%llm login {name}` stores its key, and `%llm use {name}/MODEL` makes a model Active."),
     ]
 
 
-def set_keys(name: str, first: str, *others: str) -> list[Block]:
-    """Each is `KEY=VALUE` or `TABLE.ENTRY=VALUE`. A blank value removes the key."""
+@command("set PROVIDER KEY=VALUE ...", complete=(provider_names, _assignments))
+def set_keys(name: str, first: str, *others: str) -> Report:
+    """Change a provider's settings. A blank value removes one."""
     return set_values(name, [_split(assignment) for assignment in (first, *others)])
 
 
-def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> list[Block]:
+def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> Report:
     config = load_config()
     provider = named_provider(config, name)
     values: dict[str, Any] = {}
@@ -109,7 +134,7 @@ def _checked(key: str, value: Any) -> Any:
         fault = str(problem).replace(", without quotes", "")
     try:
         return PROVIDER_KEYS[key](json.loads(str(value).lower()))
-    except (ValueError, RecursionError):
+    except ValueError:
         raise InputError(f"`{key}` {fault}.") from None
 
 
@@ -120,8 +145,10 @@ def _address(url: str) -> str:
         raise InputError(f"The base URL {problem}.") from None
 
 
-def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> list[Block]:
-    report: list[Block] = [f"Saved for `{provider.name}`: {', '.join(f'`{key}`' for key in values)}."]
+def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Report:
+    report: Report = [
+        Confirmation(f"Saved for `{provider.name}`: {', '.join(f'`{key}`' for key in values)}.")
+    ]
     moves = "base_url" in values and _origin(values["base_url"] or "") != _origin(provider.base_url)
     dropped = _left_behind(config, provider, values) if moves and provider.type == CUSTOM else {}
     with editing(config.path) as draft:
@@ -138,7 +165,7 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> li
     return [*report, *_became_active(config, provider.name)]
 
 
-def _became_active(before: Config, name: str) -> list[Block]:
+def _became_active(before: Config, name: str) -> Report:
     """With no other choice made, the first block is the Active provider."""
     became = active_provider(before) is None and active_provider(load_config()) == name
     return [f"Nothing was Active, so `{name}` is now."] if became else []
@@ -166,7 +193,7 @@ def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) 
     return dropped
 
 
-def _remove(config: Config, provider: Provider) -> list[Block]:
+def _remove(config: Config, provider: Provider) -> Report:
     name, kept = provider.name, kept_active(config)
     named = (*config.chain, *config.aliases.values())
     if any(model_id.partition("/")[0] == name for model_id in named):

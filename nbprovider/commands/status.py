@@ -1,6 +1,7 @@
 """What would answer a prompt now, and why. It reports a fault in the settings and never fails on one."""
 
 from nbprovider.commands.choices import no_fast_mode
+from nbprovider.commands.table import command
 from nbprovider.costs.budget import budget
 from nbprovider.costs.money import dollars
 from nbprovider.engine.stored import Replay
@@ -12,13 +13,15 @@ from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import Readiness, destination, readiness, with_tilde
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
-from nbprovider.report import Block, Cell, Chip, Table
+from nbprovider.report import Cell, Chip, Report, Table
 from nbprovider.runtime import bridge
 
 Row = tuple[str, Cell]
 
 
-def status() -> list[Block]:
+@command("status")
+def status() -> Report:
+    """The Active model, and where each key comes from."""
     path = config_path()
     file: Row = ("Settings", with_tilde(str(path)))
     try:
@@ -51,7 +54,7 @@ def status() -> list[Block]:
     ]
 
 
-def _store_problems() -> list[Block]:
+def _store_problems() -> Report:
     try:
         secrets.names()
     except ConfigError as problem:
@@ -108,7 +111,7 @@ def _general_rows(config: Config) -> list[Row]:
     return rows
 
 
-def _providers(config: Config, states: dict[str, Readiness], active: str) -> list[Block]:
+def _providers(config: Config, states: dict[str, Readiness], active: str) -> Report:
     rows, others = [], []
     for provider in config.providers():
         state = states[provider.name]

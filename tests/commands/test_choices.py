@@ -30,20 +30,20 @@ def test_a_reserved_provider_cannot_be_active_until_it_is_set_up(name):
 def test_aliases_and_the_chain_are_set_and_removed(connect):
     connect()
     choices.alias("quick", "ollama/tiny")
-    choices.fallback(["quick", "gateway"])
+    choices.fallback("quick", "gateway")
     assert load_config().chain == ("ollama/tiny", "gateway/small")
     choices.alias("quick", "off")
-    choices.fallback(["off"])
+    choices.fallback("off")
     assert (load_config().aliases, load_config().chain) == ({}, ())
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda: choices.fallback(["small"]), "names no provider"),
-        (lambda: choices.fallback(["gateway", "gateway/small"]), "twice"),
+        (lambda: choices.fallback("small"), "names no provider"),
+        (lambda: choices.fallback("gateway", "gateway/small"), "twice"),
         (lambda: choices.alias("openai", "gateway"), "is a provider"),
-        (lambda: choices.fast(True), "has no fast mode"),
+        (lambda: choices.fast("on"), "has no fast mode"),
         (lambda: choices.effort("huge"), "has no effort"),
     ],
 )

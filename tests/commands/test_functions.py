@@ -29,5 +29,5 @@ def test_a_budget_from_python(connect):
 
 def test_a_fallback_that_cannot_work_is_named_when_it_is_set(connect):
     connect()
-    report = choices.fallback(["groq,", "gateway/large"])
+    report = choices.fallback("groq,", "gateway/large")
     assert "would stop at `groq/" in report[1] and len(report) == 2

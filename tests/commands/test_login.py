@@ -81,7 +81,7 @@ def test_nothing_is_stored_if_the_reference_cannot_be_written(connect):
 @pytest.mark.parametrize("words", [("openai", "sk-typed-01"), ("sk-typed-0123456789-0123456789",)])
 def test_a_key_on_the_line_is_refused_unseen(words):
     with pytest.raises(InputError, match="cannot go on this line") as refusal:
-        login.login_request(words)
+        login.login_provider(*words)
     assert "sk-typed" not in str(refusal.value)
     assert secrets.names() == []
 
@@ -136,7 +136,7 @@ def test_chatgpt_fast_mode_is_the_priority_tier_and_leaves_effort_alone(chatgpt)
     _, server = chatgpt
     choices.effort("high")
     for on in (True, False):
-        choices.fast(on)
+        choices.fast("on" if on else "off")
         ask("Hi")
     assert [seen.json.get("service_tier") for seen in server.requests] == ["priority", None]
     assert [seen.json["reasoning"]["effort"] for seen in server.requests] == ["high", "high"]

@@ -78,7 +78,7 @@ def test_chain_aliases_budget_and_replay_are_shown_when_on(connect, tmp_path):
     connect()
     assert not any(word in shown() for word in ("Aliases", "Budget", "Replay"))
     choices.alias("quick", "gateway/small")
-    choices.fallback(["ollama/a", "quick"])
+    choices.fallback("ollama/a", "quick")
     budget.set(5)
     replay(tmp_path, offline=True)
     text = shown()

@@ -50,7 +50,7 @@ def test_setup_is_a_short_dialogue(run):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["stats"], "Did you mean `status`?"),
+        (["stats"], "Did you mean `nbprovider status`?"),
         (["use"], "Write: nbprovider use MODEL"),
         (["use", "olama/x"], "Did you mean `ollama/x`?"),
         (["fast", "maybe"], "`on` or `off`"),
@@ -69,7 +69,8 @@ def test_an_error_is_a_few_lines_and_exit_code_1(run, words, cause):
 
 
 def test_help_lists_the_commands(run):
-    assert run() == run("use", "--help")
+    assert run() == run("--help")
+    assert run("use", "--help") == run("help", "use") != run()
     assert "smoke [MODEL]" in run()[1]
 
 

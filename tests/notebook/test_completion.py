@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from IPython.core.completer import CompletionContext
 
+from nbprovider.commands.table import COMMANDS
 from nbprovider.notebook.completion import complete
-from nbprovider.notebook.line_magic import COMMANDS
 from tests.support.kernel import Kernel
 
 SESSION = SimpleNamespace(
@@ -32,7 +32,12 @@ def offered(text):
         ("%llm fallback quick gateway/", ["gateway/mine"]),
         ("%llm fast ", ["on", "off"]),
         ("%llm setup ", ["--text"]),
-        ("%llm cache w", ["why", "whatif"]),
+        ("%llm cache w", ["whatif", "why"]),
+        ("%llm mcp ", ["add", "remove", "list"]),
+        ("%llm cache probe qu", ["quick"]),
+        ("%llm use quick ", ["--no-save"]),
+        ("%llm login --text gat", ["gateway"]),
+        ("%llm endpoint gateway URL resp", ["responses"]),
         ("%llm reset r", ["review"]),
         ("%llm set gateway tr", ["transport="]),
         ("%llm set gateway model_transports.a=r", ["model_transports.a=responses"]),
@@ -57,9 +62,7 @@ def test_what_tab_offers(connect, monkeypatch, text, expected):
     assert offered(text) == expected
 
 
-WORDS = st.sampled_from(
-    [*(c.name for c in COMMANDS), "--vs", "-t", "--x=", "=", "@", '"', "\n", " ", "-", ""]
-)
+WORDS = st.sampled_from([*sorted(COMMANDS), "--vs", "-t", "--x=", "=", "@", '"', "\n", " ", "-", ""])
 
 
 @settings(derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -64,7 +64,7 @@ class Actions(Part):
         return choices.use(self._model_id)
 
     def _add_fallback(self) -> list[Block]:
-        return choices.fallback([*load_config().chain, self._model_id])
+        return choices.fallback(*load_config().chain, self._model_id)
 
     def _start_or_stop(self) -> None:
         if self._trial:

@@ -158,7 +158,7 @@ class FastSwitch(Part):
 
     def _save(self, on: bool) -> None:
         if self._route:
-            choices.fast(on, self._route.id)
+            choices.fast("on" if on else "off", model_id=self._route.id)
 
 
 class ModelOptions(Part):
@@ -195,7 +195,7 @@ class ModelOptions(Part):
 
     def _save_effort(self, level: str) -> None:
         if self._route:
-            choices.effort(level, self._route.id)
+            choices.effort(level, model_id=self._route.id)
 
     def _save_wire(self, wire: str) -> None:
         if self._route:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import ipywidgets
 import traitlets
 
-from nbprovider.commands.login import holds_key
+from nbprovider.commands.typed_keys import holds_key
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.render.markup import escape, sentence

@@ -92,7 +92,7 @@ class Setup(Part):
 
     def _save_chain(self, text: str) -> None:
         self._refused = text, tuple(load_config().chain)
-        choices.fallback(text.replace(",", " ").split())
+        choices.fallback(text.strip(", ") or choices.OFF)
         self._refused = None
 
     def _show(self, config: Config, name: str) -> None:

@@ -17,7 +17,7 @@ from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import NO_KEY, readiness
 from nbprovider.providers.routes import provider_named
 from nbprovider.providers.stored_keys import own_keys
-from nbprovider.report import Block
+from nbprovider.report import Block, Confirmation, NextStep
 from nbprovider.runtime import bridge
 
 WIRES = [(label, wire) for wire, label in TRANSPORTS.items()]
@@ -104,7 +104,7 @@ class SignIn(Part):
     def _setter(self, key: str) -> Callable[[str], None]:
         # The field shows what was saved, so only a consequence is worth a line.
         return self.saving(
-            self._note, lambda text: providers.set_values(self._name, [(key, text.strip())])[1:]
+            self._note, lambda text: for_a_panel(providers.set_values(self._name, [(key, text.strip())]))
         )
 
     def _test_aws(self) -> None:
@@ -182,7 +182,7 @@ class BrowserSignIn(Part):
 
 def for_a_panel(report: list[Block]) -> list[Block]:
     """A panel has its own line for the credential, and a control in place of the next command."""
-    return [block for block in report[1:] if "`%llm use " not in str(block)]
+    return [block for block in report if not isinstance(block, Confirmation | NextStep)]
 
 
 def _steps_html(state: LoginState) -> str:

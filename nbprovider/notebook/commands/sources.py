@@ -1,0 +1,67 @@
+"""The commands that attach a source to this kernel: a folder of answers, or an MCP server's tools."""
+
+from collections.abc import Sequence
+
+from nbprovider.commands.table import COMMANDS, Cursor, command
+from nbprovider.errors import InputError
+from nbprovider.notebook.session import Session
+from nbprovider.report import Report, Table
+from nbprovider.runtime import bridge
+
+
+@command("replay [DIR|off] [--offline]")
+def replay(session: Session, folder: str | None = None, offline: bool = False) -> Report:
+    """Keep answers in a folder and reuse them."""
+    from nbprovider.engine.replay import ReplayFolder, replay
+    from nbprovider.engine.stored import Replay
+
+    if folder == "on" or (offline and folder in (None, "off")):
+        raise COMMANDS["replay"].refusal("needs a folder for `--offline`" if offline else "needs a folder")
+    if folder is not None:
+        replay(None if folder == "off" else folder, offline=offline)
+    if not isinstance(Replay.folder, ReplayFolder):
+        return ["Replay is off: every cell asks its model."]
+    on_miss = (
+        "A request with no stored answer is an error." if Replay.offline else "New ones are added to it."
+    )
+    # As typed, since outputs are shared and a full path names the user.
+    return [f"Answers are replayed from `{folder or Replay.folder.path.name}`. {on_miss}"]
+
+
+def mcp_names(cursor: Cursor) -> list[str]:
+    from nbprovider.tools import mcp
+
+    return list(mcp.servers())
+
+
+@command("mcp [list]")
+def list_servers(session: Session, action: str = "list") -> Report:
+    """The MCP servers that `--tool` can name."""
+    from nbprovider.tools import mcp
+
+    rows = [(name, ", ".join(server.tool_names)) for name, server in mcp.servers().items()]
+    return [Table(("MCP server", "Tools"), rows) if rows else "There are no MCP servers."]
+
+
+@command("mcp add NAME [URL] [-- COMMAND ...]")
+def add_server(session: Session, name: str, url: str | None = None, command: Sequence[str] = ()) -> Report:
+    """Connect to an MCP server at a URL, or start one with a command."""
+    from nbprovider.tools import mcp
+
+    if command and url is None:
+        bridge.run(lambda: mcp.add(name, command=command))
+    elif url and "://" in url and not command:
+        bridge.run(lambda: mcp.add(name, url=url))
+    else:
+        raise COMMANDS["mcp add"].refusal("takes either a URL, or `--` and a command")
+    return list_servers(session)
+
+
+@command("mcp remove NAME", complete=mcp_names)
+def remove_server(session: Session, name: str) -> Report:
+    """Stop using an MCP server."""
+    from nbprovider.tools import mcp
+
+    if not bridge.run(lambda: mcp.remove(name)):
+        raise InputError(f"There is no MCP server `{name}`.", "`%llm mcp list` shows them.")
+    return list_servers(session)
