@@ -1,7 +1,7 @@
 """The most that a request can be billed for."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbprovider.costs.rates import PRICE_PERIOD_SECONDS, Rates, rates_for
 from nbprovider.messages import Reasoning
@@ -20,14 +20,6 @@ _LIMIT_PARAMS = frozenset(
     {"max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "num_predict"}
 )
 _OPTION_TABLES = ("inferenceConfig", "options")
-
-
-class Ceiling(NamedTuple):
-    """Token counts that a call cannot have passed."""
-
-    input_tokens: int
-    output_tokens: int
-    long_writes: bool
 
 
 def most_input_tokens(request: Request) -> int:
@@ -89,7 +81,7 @@ def highest_rates(route: Route, tier: str | None, input_tokens: int, when: float
     return Rates(*map(max, *known)) if len(known) == len(found) else None
 
 
-def most_cost(rates: Rates, ceiling: Ceiling) -> float:
+def most_cost(rates: Rates, request: Request, input_tokens: int, output_tokens: int) -> float:
     """As if every input token were written to the cache."""
-    dearest = max(rates.input, rates.long_cache_write if ceiling.long_writes else rates.cache_write)
-    return rates._replace(input=dearest).cost(Usage(ceiling.input_tokens, ceiling.output_tokens))
+    dearest = max(rates.input, rates.long_cache_write if writes_long(request) else rates.cache_write)
+    return rates._replace(input=dearest).cost(Usage(input_tokens, output_tokens))

@@ -36,7 +36,7 @@ class Reservation(NamedTuple):
     cost: float = 0.0
 
 
-class _Quote(NamedTuple):
+class _PriceRange(NamedTuple):
     # The cost with no output at all, and that of each further token of the output limit.
     fixed: float
     per_token: float
@@ -71,21 +71,21 @@ class Budget:
 
     async def reserve(self, request: Request, route: Route) -> Reservation:
         """Waits while calls in flight hold the room that this one needs."""
-        quote = _quote(request, route)
-        while self.limit is not None and quote:
+        price = None if self.limit is None else _price_range(request, route)
+        while self.limit is not None and price:
             room = self.limit - self.spent
-            least = quote.fixed + quote.least_tokens * quote.per_token
+            least = price.fixed + price.least_tokens * price.per_token
             if least > room:
                 raise BudgetExceeded(
                     f"This call to {route.id} needs room for up to {dollars(least)}, "
                     f"{shortfall(least, room)}. It was not sent.",
                     f"Raise it with `%llm budget USD`, shorten the prompt, or use a cheaper model. {_LIFT}",
                 )
-            roomy = quote.wanted_tokens * quote.per_token * _CALLS_AT_ONCE <= room
-            tokens = quote.wanted_tokens if roomy else quote.usual_tokens
-            if quote.per_token:
-                tokens = min(tokens, max(quote.least_tokens, int((room - quote.fixed) / quote.per_token)))
-            cost = quote.fixed + tokens * quote.per_token
+            roomy = price.wanted_tokens * price.per_token * _CALLS_AT_ONCE <= room
+            tokens = price.wanted_tokens if roomy else price.usual_tokens
+            if price.per_token:
+                tokens = min(tokens, max(price.least_tokens, int((room - price.fixed) / price.per_token)))
+            cost = price.fixed + tokens * price.per_token
             if not self._reserved or cost <= room - sum(self._reserved):
                 self._reserved += [cost] if cost else []
                 return Reservation(min(tokens, request.max_tokens or tokens), cost)
@@ -118,7 +118,7 @@ def _finish(turn: asyncio.Future[None]) -> None:
         turn.set_result(None)
 
 
-def _quote(request: Request, route: Route) -> _Quote | None:
+def _price_range(request: Request, route: Route) -> _PriceRange | None:
     """None for a call that costs nothing."""
     input_tokens, tier = bounds.most_input_tokens(request), bounds.requested_tier(request, route)
     rates = bounds.highest_rates(route, tier, input_tokens, time.time())
@@ -135,9 +135,9 @@ def _quote(request: Request, route: Route) -> _Quote | None:
             "so a budget cannot cover it. The call was not sent.",
             f"In US dollars per million tokens, {_price_advice(route, '1.0', '4.0')} {_LIFT}",
         )
-    fixed = bounds.most_cost(rates, bounds.Ceiling(input_tokens, 0, bounds.writes_long(request)))
+    fixed = bounds.most_cost(rates, request, input_tokens, 0)
     per_token = bounds.answers_asked(request) * rates.output / 1e6
-    return _Quote(fixed, per_token, *_output_range(request, route))
+    return _PriceRange(fixed, per_token, *_output_range(request, route))
 
 
 def _price_advice(route: Route, input_rate: str, output_rate: str) -> str:

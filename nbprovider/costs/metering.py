@@ -4,10 +4,11 @@ import time
 
 from nbprovider.costs import bounds
 from nbprovider.costs.budget import Reservation, budget
+from nbprovider.costs.cache_rules import rules_for
+from nbprovider.costs.fingerprints import UNREAD
 from nbprovider.costs.ledger import Call, Outcome, current_cell, ledger
-from nbprovider.costs.prices import most_output_tokens, price
-from nbprovider.costs.prompts import UNREAD
-from nbprovider.costs.rates import FREE, in_table, rates_without_table
+from nbprovider.costs.prices import most_output_tokens
+from nbprovider.costs.rates import FREE, rates_for
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
@@ -20,15 +21,13 @@ _LONGEST_OUTPUT = 128_000
 
 async def start_call(request: Request, route: Route) -> "Meter":
     """Raises BudgetExceeded, or returns a meter whose `end` must be called once."""
-    if budget.limit is None:
-        return Meter(request, route, Reservation(request.max_tokens))
     return Meter(request, route, await budget.reserve(request, route))
 
 
 class Meter:
     def __init__(self, request: Request, route: Route, reservation: Reservation) -> None:
         self._request, self._route, self._reservation = request, route, reservation
-        self._chat_key = (request.chat, route.provider.name, route.model) if request.chat else None
+        self._chat_key = (request.chat, route.id) if request.chat else None
         self.max_tokens = reservation.max_tokens
         self.compare_with = ledger.response_ids.get(self._chat_key) if self._chat_key else None
         self._cell = current_cell.get()
@@ -50,33 +49,37 @@ class Meter:
         try:
             tier = tier or bounds.requested_tier(request, route)
             whole_usage = usage if outcome in ("ok", "truncated") else None
-            cost, ceiling = reported_cost, None
-            if cost is None:
-                if outcome == "rejected" or (own_rates := rates_without_table(route)) == FREE:
-                    cost = 0.0
-                elif own_rates or in_table(route):
-                    cost = price(route, whole_usage, tier) if whole_usage else None
-                    if cost is None:
-                        ceiling = self._ceiling(usage, whole_usage is not None, seconds, output_characters)
-            prompt, characters = (UNREAD, 0) if outcome == "rejected" else ledger.prompts.compare(request)
+            rates = rates_for(route, tier, usage.input_tokens if usage else 0, self._started)
+            cost = reported_cost
+            if cost is None and (outcome == "rejected" or rates == FREE):
+                cost = 0.0
+            elif cost is None and rates and whole_usage:
+                cost = rates.cost(whole_usage)
+            most_cost = cost
+            if cost is None and rates_for(route, None, 0, self._started):
+                counts = whole_usage or self._most_usage(usage, seconds, output_characters)
+                most_cost = self._most_cost(counts, tier)
+            prompt, characters = (UNREAD, 0) if outcome == "rejected" else ledger.fingerprinter.take(request)
             call = Call(
-                route,
-                self._cell,
-                request.chat,
-                request.purpose,
-                request.cache or "auto",
-                request.effort,
-                tier,
-                outcome,
-                usage,
-                cost,
-                self._started,
-                seconds,
-                first_token_seconds,
-                cache_miss_reason,
-                prompt,
-                characters,
-                ceiling,
+                model=route.id,
+                cell=self._cell,
+                chat=request.chat,
+                purpose=request.purpose,
+                policy=request.cache or "auto",
+                effort=request.effort,
+                tier=tier,
+                outcome=outcome,
+                usage=usage,
+                cost=cost,
+                most_cost=most_cost,
+                rates=rates,
+                started=self._started,
+                seconds=seconds,
+                first_token_seconds=first_token_seconds,
+                cache_miss_reason=cache_miss_reason,
+                cache_rules=rules_for(route),
+                prompt=prompt,
+                characters=characters,
             )
             ledger.add(call)
         finally:
@@ -85,11 +88,16 @@ class Meter:
             ledger.response_ids[self._chat_key] = response_id
         return call
 
-    def _ceiling(self, usage: Usage | None, whole: bool, seconds: float, characters: int) -> bounds.Ceiling:
+    def _most_cost(self, counts: Usage, tier: str | None) -> float | None:
+        # If the provider served a tier with no listed price, the standard one is all that we know.
+        for served in (tier, None):
+            if rates := bounds.highest_rates(self._route, served, counts.input_tokens, self._started):
+                return bounds.most_cost(rates, self._request, counts.input_tokens, counts.output_tokens)
+        return None
+
+    def _most_usage(self, usage: Usage | None, seconds: float, characters: int) -> Usage:
+        """Counts that an unfinished call cannot have passed."""
         request, route = self._request, self._route
-        long_writes = bounds.writes_long(request)
-        if usage and whole:
-            return bounds.Ceiling(usage.input_tokens, usage.output_tokens, long_writes)
         answers = bounds.answers_asked(request)
         output = most_output_tokens(request, route) or _LONGEST_OUTPUT * answers
         if self._reservation.cost and self.max_tokens and not bounds.limits_in_params(request):
@@ -98,4 +106,4 @@ class Meter:
             unseen = int((seconds + _SECONDS_TO_NOTICE) * _MOST_TOKENS_PER_SECOND) * answers
             output = min(output, max(characters, usage.output_tokens if usage else 0) + unseen)
         counted = usage.input_tokens if usage else 0
-        return bounds.Ceiling(counted or bounds.most_input_tokens(request), output, long_writes)
+        return Usage(counted or bounds.most_input_tokens(request), output)

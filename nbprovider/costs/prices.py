@@ -1,15 +1,15 @@
-"""The price of a call that was made, and the estimate for one that was not."""
+"""The estimated price of a call that has not been made."""
 
 import time
 from typing import NamedTuple
 
 from nbprovider.costs import bounds
-from nbprovider.costs.rates import FREE, rates_for
+from nbprovider.costs.rates import rates_for
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
-from nbprovider.wire.thinking import output_limit
 from nbprovider.wire.tokens import estimate_input
+from nbprovider.wire.wires import default_output_limit
 
 
 class Estimate(NamedTuple):
@@ -21,14 +21,6 @@ class Estimate(NamedTuple):
     max_cost: float | None
 
 
-def price(route: Route, usage: Usage | None, tier: str | None = None) -> float | None:
-    """US dollars, or None if unknown."""
-    rates = rates_for(route, tier, usage.input_tokens if usage else 0, time.time())
-    if rates == FREE:
-        return 0.0
-    return rates.cost(usage) if rates and usage else None
-
-
 def estimate(request: Request, route: Route) -> Estimate:
     tokens, output = estimate_input(request), most_output_tokens(request, route)
     rates = rates_for(route, bounds.requested_tier(request, route), tokens, time.time())
@@ -36,7 +28,7 @@ def estimate(request: Request, route: Route) -> Estimate:
         return Estimate(tokens, None, output, None)
     most = None
     if output is not None or not rates.output:
-        most = bounds.most_cost(rates, bounds.Ceiling(tokens, output or 0, bounds.writes_long(request)))
+        most = bounds.most_cost(rates, request, tokens, output or 0)
     return Estimate(tokens, rates.cost(Usage(tokens)), output, most)
 
 
@@ -44,6 +36,5 @@ def most_output_tokens(request: Request, route: Route) -> int | None:
     """None if neither the request nor the catalog gives a limit."""
     given = [limit for limit in bounds.limits_in_params(request).values() if isinstance(limit, int)]
     limit = max(given, default=0) or request.max_tokens or route.quirks.max_output
-    if limit is None and route.wire == "anthropic_messages":
-        limit = output_limit(route, None)
+    limit = limit or default_output_limit(route)
     return limit * bounds.answers_asked(request) if limit and limit > 0 else None

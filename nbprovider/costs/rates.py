@@ -1,4 +1,4 @@
-"""What a token costs: by the user's config, else by the table that ships with genai-prices."""
+"""What a token costs: by the user's config, else by the list that ships with genai-prices."""
 
 import functools
 import ipaddress
@@ -16,6 +16,13 @@ _MILLION = 1_000_000
 STANDARD_TIERS = frozenset({None, "auto", "default", "on_demand", "standard", "standard_only"})
 # Prices that depend on the time of day change on the half hour.
 PRICE_PERIOD_SECONDS = 1800
+_LISTED_AS = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "cached_input": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+    "long_cache_write": "cache_write_1h_mtok",
+}
 _PRIVATE_NAME = re.compile(r"[^.:]*|.*\.(localhost|local|internal|lan|home\.arpa)")
 
 
@@ -47,40 +54,27 @@ FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
 
 def rates_for(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
     """None if unknown. A long prompt can raise every rate."""
-    if (known := rates_without_table(route)) is not None:
-        return known
-    if not in_table(route):
-        return None
-    period = int(when // PRICE_PERIOD_SECONDS)
-    for threshold, rates in _listed_rates(route.provider.profile.prices, route.model, tier, period):
-        if input_tokens > threshold:
-            return rates
-    return None
-
-
-def rates_without_table(route: Route) -> Rates | None:
     provider = route.provider
-    if provider.prices and (given := provider.prices.get(route.model) or provider.prices.get("*")):
-        return _configured(given, route)
-    return FREE if is_local(route) else None
+    if given := provider.prices.get(route.model) or provider.prices.get("*"):
+        return _rates(given)
+    if provider.profile.prices in ("", "free"):
+        return FREE if is_local(route) else None
+    period = int(when // PRICE_PERIOD_SECONDS)
+    steps = _listed_rates(provider.profile.prices, route.model, tier, period)
+    return next((rates for threshold, rates in steps if input_tokens > threshold), None)
 
 
 def is_local(route: Route) -> bool:
     return route.provider.profile.prices == "free" and _runs_nearby(route.base_url, route.model)
 
 
-def in_table(route: Route) -> bool:
-    """Whether the table lists this provider. Asking does not load it."""
-    return route.provider.profile.prices not in ("", "free")
-
-
-def _configured(given: Mapping[str, float], route: Route) -> Rates:
-    plain = given["input"]
+def _rates(given: Mapping[str, float]) -> Rates:
+    """From as many of its fields as are known."""
+    plain = given.get("input", 0.0)
     write = given.get("cache_write", plain)
-    # Claude bills a one-hour write at twice the input rate.
-    hourly = route.wire in ("anthropic_messages", "bedrock_converse") or route.quirks.chat_cache_markers
-    long_write = max(write, 2 * plain) if hourly else write
-    return Rates(plain, given["output"], given.get("cached_input", plain), write, long_write)
+    # Every provider that has a long lifetime bills its writes at twice the input rate.
+    usual = Rates(plain, 0.0, plain, write, max(write, 2 * plain))
+    return usual._replace(**given)
 
 
 @functools.lru_cache(maxsize=256)
@@ -96,9 +90,9 @@ def _runs_nearby(base_url: str, model: str) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _listed_rates(provider_id: str, model: str, tier: str | None, period: int) -> list[tuple[int, Rates]]:
+def _listed_rates(vendor: str, model: str, tier: str | None, period: int) -> list[tuple[int, Rates]]:
     """The rates for prompts longer than each threshold, longest first. Empty if unknown."""
-    if (entry := listed_model(provider_id, model)) is None:
+    if (entry := listed_model(vendor, model)) is None:
         return []
     moment = datetime.fromtimestamp(period * PRICE_PERIOD_SECONDS, UTC)
 
@@ -122,18 +116,11 @@ def _listed_rates(provider_id: str, model: str, tier: str | None, period: int) -
 
 
 def _rates_above(threshold: int, prices: Mapping[str, Any]) -> Rates:
-    def rate(name: str, otherwise: float) -> float:
-        price = prices.get(name, otherwise)
-        reached = [step.price for step in getattr(price, "tiers", ()) if step.start <= threshold]
-        return float(reached[-1] if reached else getattr(price, "base", price))
+    def rate(price: Any) -> float:
+        reached = [
+            (step.start, step.price) for step in getattr(price, "tiers", ()) if step.start <= threshold
+        ]
+        return float(max(reached)[1] if reached else getattr(price, "base", price))
 
-    plain = rate("input_mtok", 0.0)
-    write = rate("cache_write_mtok", plain)
-    return Rates(
-        plain,
-        rate("output_mtok", 0.0),
-        rate("cache_read_mtok", plain),
-        write,
-        rate("cache_write_1h_mtok", write),
-        rate("requests_kcount", 0.0) / 1000,
-    )
+    rates = _rates({ours: rate(prices[theirs]) for ours, theirs in _LISTED_AS.items() if theirs in prices})
+    return rates._replace(request=rate(prices.get("requests_kcount", 0)) / 1000)

@@ -16,23 +16,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_CALLS = "No model has been called in this kernel yet."
-TOKEN_COLUMNS = dict.fromkeys(
-    ("input_tokens", "cached_input_tokens", "cache_creation_input_tokens", "output_tokens"), "Int64"
-)
-_COLUMNS = {
-    "call": "int64",
-    "cost": "float64",
-    **dict.fromkeys(("model", "cell", "outcome"), "object"),
-    **TOKEN_COLUMNS,
-    **dict.fromkeys(("chat", "purpose", "tier", "cache"), "object"),
-    **dict.fromkeys(("started", "first_token_seconds", "seconds"), "float64"),
+TOKEN_COLUMNS = "input_tokens cached_input_tokens cache_creation_input_tokens output_tokens"
+# Columns of any other name hold text.
+_DTYPES = {
+    **dict.fromkeys(("call", "size"), "int64"),
+    **dict.fromkeys((*TOKEN_COLUMNS.split(), "tokens_lost"), "Int64"),
+    **dict.fromkeys(("cost", "input_cost", "saved", "started", "first_token_seconds", "seconds"), "float64"),
 }
 _AMOUNT = re.compile(r"\$?\s*((?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d*)?|\.\d+)\s*(?:usd)?", re.ASCII)
 
 
 def usage() -> "pd.DataFrame":
     """One row for each call. What a provider did not report is missing, never zero."""
-    frame = data_frame(_COLUMNS, (_row(number, call) for number, call in enumerate(ledger.calls[:], 1)))
+    columns = f"call cost model cell outcome {TOKEN_COLUMNS} chat purpose tier cache"
+    frame = data_frame(
+        f"{columns} started first_token_seconds seconds",
+        (_row(number, call) for number, call in enumerate(ledger.calls[:], 1)),
+    )
     frame["started"] = (frame["started"] * 1000).astype("int64").astype("datetime64[ms, UTC]")
     return frame.set_index("call")
 
@@ -78,19 +78,20 @@ def set_budget(text: str) -> list[Block]:
     ]
 
 
-def data_frame(columns: dict[str, str], rows: Iterable[Sequence[Any]]) -> "pd.DataFrame":
-    """`columns` maps names to dtypes."""
+def data_frame(columns: str, rows: Iterable[Sequence[Any]]) -> "pd.DataFrame":
+    """`columns` holds the names, with spaces between."""
     try:
         import pandas as pd
     except ImportError:
         raise ConfigError("A DataFrame needs pandas.", "Run `%pip install pandas`.") from None
-    return pd.DataFrame(list(rows), columns=list(columns), dtype=object).astype(columns)
+    dtypes = {name: _DTYPES.get(name, "object") for name in columns.split()}
+    return pd.DataFrame(list(rows), columns=list(dtypes), dtype=object).astype(dtypes)
 
 
 def token_counts(usage: Usage | None) -> tuple[int | None, ...]:
     """The values of TOKEN_COLUMNS."""
     if usage is None:
-        return (None,) * len(TOKEN_COLUMNS)
+        return None, None, None, None
     cache = (usage.cached_input_tokens, usage.cache_creation_input_tokens)
     return usage.input_tokens, *(cache if usage.cache_reported else (None, None)), usage.output_tokens
 
@@ -151,7 +152,8 @@ def _unpriced_models(calls: list[Call]) -> str:
 
 
 def _budget_state() -> str:
-    spent = f"this kernel has spent {'at most ' * ledger.has_bounds()}{amount(budget.spent)}"
+    bounded = any(call.cost is None and call.most_cost for call in ledger.calls[:])
+    spent = f"this kernel has spent {'at most ' * bounded}{amount(budget.spent)}"
     if budget.limit is None:
         return f"No budget is set; {spent}. `%llm budget USD` sets one."
     left = budget.limit - budget.spent

@@ -5,7 +5,7 @@ import statistics
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from nbprovider.costs.reports import percent
-from nbprovider.diagnostics.cache.reports import Bar
+from nbprovider.diagnostics.cache.reports import ChartedCall
 from nbprovider.notebook.render.markup import prose, quiet, shorten
 from nbprovider.notebook.render.outputs import Output, shows_html
 from nbprovider.notebook.render.terminal import write
@@ -22,7 +22,7 @@ _HEADINGS = ("", "Input tokens", "", "Read", "First token")
 
 
 class Charted(Protocol):
-    def bars(self) -> list[Bar]: ...
+    def bars(self) -> list[ChartedCall]: ...
 
 
 class _Kind(NamedTuple):
@@ -72,7 +72,7 @@ def show_cache_chart(shell: "InteractiveShell", result: Charted) -> None:
         write(text + "\n")
 
 
-def _row(bars: list[Bar]) -> _Row:
+def _row(bars: list[ChartedCall]) -> _Row:
     reported = [bar.usage for bar in bars if bar.usage.cache_reported]
     totals = (
         sum(usage.cached_input_tokens for usage in reported),

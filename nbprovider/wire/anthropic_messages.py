@@ -8,12 +8,15 @@ from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCal
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
+from nbprovider.wire.caching import HOUR, CacheRules
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import closed
 from nbprovider.wire.target import Target
-from nbprovider.wire.thinking import output_limit, thinking_fields
+from nbprovider.wire.thinking import UNKNOWN_MAX_OUTPUT, output_limit, thinking_fields
 
+DEFAULT_OUTPUT_LIMIT = UNKNOWN_MAX_OUTPUT
 # Later versions refuse sampling fields, even on the models that take them.
 _SAMPLING_VERSION = "2023-06-01"
 _SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
@@ -52,6 +55,10 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body["speed"] = "fast"
         headers["anthropic-beta"] = _FAST_MODE_BETA
     return Encoded(f"{route.base_url.removesuffix('/v1')}/v1/messages", body, headers)
+
+
+def cache_rules(quirks: Quirks) -> CacheRules:
+    return CacheRules(marked=True, long_lifetime=HOUR)
 
 
 def _block(part: Part) -> Json | None:

@@ -13,8 +13,10 @@ from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCal
 from nbprovider.reply import Stop, Usage
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
+from nbprovider.wire.caching import HOUR, CacheRules
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import closed
 from nbprovider.wire.sse import Lines
 from nbprovider.wire.target import Target
@@ -66,6 +68,11 @@ def _reasoning_fields(request: Request, route: Target) -> Json:
     else:
         fields = {"reasoning": {"effort": effort}} if field == "reasoning" else {"reasoning_effort": effort}
     return {"additionalModelRequestFields": fields} if fields else {}
+
+
+def cache_rules(quirks: Quirks) -> CacheRules:
+    marked = quirks.cache_points != "none"
+    return CacheRules(marked, long_lifetime=HOUR if marked and quirks.long_cache_points else None)
 
 
 def _add_cache_points(body: Json, request: Request, route: Target) -> None:

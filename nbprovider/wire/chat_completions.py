@@ -8,6 +8,7 @@ from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, Tool
 from nbprovider.reply import Stop
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
+from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
 from nbprovider.wire.quirks import Quirks
@@ -69,6 +70,14 @@ def _effort_fields(effort: str, quirks: Quirks) -> Json:
         case "enabled":
             return {"reasoning": {"enabled": on}, **level}
     return {"reasoning_effort": effort}
+
+
+def cache_rules(quirks: Quirks) -> CacheRules:
+    if quirks.chat_cache_markers:
+        return CacheRules(marked=True, long_lifetime=HOUR)
+    return CacheRules(
+        lifetime=(30 if quirks.cache_breakpoints else 5) * MINUTE, keyed=quirks.prompt_cache_key
+    )
 
 
 def _add_cache_controls(body: Json, request: Request, quirks: Quirks) -> None:

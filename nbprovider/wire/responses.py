@@ -6,8 +6,10 @@ from typing import Any
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
+from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
 
@@ -52,6 +54,12 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         if request.compare_with and quirks.cache_diagnostics and request.cache != "off":
             options["comparison_response_id"] = request.compare_with
     return Encoded(f"{route.base_url}/responses", body, {})
+
+
+def cache_rules(quirks: Quirks) -> CacheRules:
+    if quirks.cache_breakpoints:
+        return CacheRules(True, 30 * MINUTE, 12 * HOUR, keyed=True, marks_first_turn=False, turns_searched=1)
+    return CacheRules(keyed=quirks.prompt_cache_key)
 
 
 def _input(request: Request, route: Target) -> list[Json]:

@@ -7,11 +7,11 @@ from nbprovider.wire.target import Target
 _BUDGETS = {"low": 10_240, "medium": 40_960, "adaptive": 40_960, "high": 59_000}
 _LEAST_BUDGET = 1024
 _ROOM_FOR_TEXT = 4096
-_UNKNOWN_MAX_OUTPUT = 16_384
+UNKNOWN_MAX_OUTPUT = 16_384
 
 
 def output_limit(route: Target, max_tokens: int | None) -> int:
-    return max_tokens or route.quirks.max_output or _UNKNOWN_MAX_OUTPUT
+    return max_tokens or route.quirks.max_output or UNKNOWN_MAX_OUTPUT
 
 
 def thinking_fields(route: Target, effort: str | None, limit: int) -> Json:

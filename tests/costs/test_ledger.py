@@ -1,4 +1,6 @@
+import dataclasses
 import gc
+import json
 import tracemalloc
 import weakref
 
@@ -6,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import Attachment, Chat, Message, Text, Usage
+from nbprovider.costs.fingerprints import Fingerprinter
 from nbprovider.costs.ledger import current_cell, ledger
 from nbprovider.costs.metering import start_call
-from nbprovider.costs.prompts import Prompts
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.redaction import remember
@@ -46,6 +48,14 @@ def test_retries_are_entered_with_their_cell_and_chat(connect, no_waiting):
     assert (refused.outcome, refused.cost, refused.cell) == ("rejected", 0, "In[7]")
     assert (answered.chat, answered.model, answered.cost) == ("sales", reply.model, reply.cost)
     assert 0 < answered.first_token_seconds <= answered.seconds
+
+
+def test_a_call_is_plain_data_without_the_providers_settings(connect):
+    connect("anthropic", headers={"x-team": "research"})
+    Chat().ask("Hi")
+    written = json.dumps(dataclasses.asdict(ledger.calls[0]))
+    assert "anthropic/claude" in written
+    assert "research" not in written
 
 
 def test_a_chat_is_compared_with_its_own_previous_response(connect):
@@ -98,9 +108,9 @@ async def test_an_excerpt_holds_no_part_of_a_key():
 @settings(derandomize=True)
 @given(st.text(max_size=200), st.text(max_size=200))
 def test_the_excerpts_surround_the_first_difference(start, end):
-    prompts = Prompts()
+    fingerprinter = Fingerprinter()
     for middle in ("\U0010ffffa", "\U0010ffffb"):
-        prompt, size = prompts.compare(Request((Message.user("Hi"),), Text(start + middle + end)))
+        prompt, size = fingerprinter.take(Request((Message.user("Hi"),), Text(start + middle + end)))
     assert start[-20:] + "\U0010ffffa" + end[:20] in prompt.change.before
     assert start[-20:] + "\U0010ffffb" + end[:20] in prompt.change.after
     assert prompt.change.repeated == size - 1

@@ -1,12 +1,14 @@
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import Message, Usage, ask
-from nbprovider.costs.prices import estimate, price
+from nbprovider.costs.prices import estimate
+from nbprovider.costs.rates import rates_for
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.request import Request
@@ -17,6 +19,11 @@ MILLION_IN = Usage(1_000_000)
 
 def route(type, model="", **block):
     return route_for(Provider(type, type, **block), model)
+
+
+def price(route, usage):
+    rates = rates_for(route, None, usage.input_tokens, time.time())
+    return rates.cost(usage) if rates else None
 
 
 def test_each_token_is_priced_once(connect):
@@ -34,6 +41,14 @@ def test_an_hour_long_write_costs_more():
     assert price(route("anthropic", "claude-sonnet-4-6"), usage) == pytest.approx(
         (2000 * 3.75 + 1000 * 6) / 1e6
     )
+
+
+@pytest.mark.parametrize("prices", [{}, {"*": {"input": 0.1, "output": 0, "cache_write": 0.125}}])
+def test_a_twelve_hour_write_costs_twice_the_input_rate(connect, prices):
+    connect("openai", model="gpt-6-luna", prices=prices)
+    reply = ask("Hi", system="word " * 80_000, cache="long")
+    assert reply.usage.cache_creation_input_tokens > 90_000
+    assert reply.cost == pytest.approx(reply.usage.input_tokens * 0.2 / 1e6, rel=0.001)
 
 
 def test_a_reported_cost_wins_over_config_which_wins_over_the_table(connect):

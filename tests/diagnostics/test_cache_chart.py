@@ -3,13 +3,13 @@ from types import SimpleNamespace
 import pytest
 
 from nbprovider import Usage
-from nbprovider.diagnostics.cache.reports import Bar
+from nbprovider.diagnostics.cache.reports import ChartedCall
 from nbprovider.notebook.charts import show_cache_chart
 from tests.support.lab import Lab
 
-COLD = Bar("In[1]", Usage(3000, 5, 0, 2000, cache_reported=True), 1.5)
-WARM = Bar("In[2]", Usage(3000, 5, 2000, 0, cache_reported=True), 0.25)
-SILENT = Bar("<b>$x$</b>", Usage(1500, 5), None)
+COLD = ChartedCall("In[1]", Usage(3000, 5, 0, 2000, cache_reported=True), 1.5)
+WARM = ChartedCall("In[2]", Usage(3000, 5, 2000, 0, cache_reported=True), 0.25)
+SILENT = ChartedCall("<b>$x$</b>", Usage(1500, 5), None)
 
 
 def charted(*bars):
@@ -42,10 +42,10 @@ def test_it_stays_small_and_labels_stay_text():
 SHOW = """
 from types import SimpleNamespace
 from nbprovider import Usage
-from nbprovider.diagnostics.cache.reports import Bar
+from nbprovider.diagnostics.cache.reports import ChartedCall
 from nbprovider.notebook.charts import show_cache_chart
 
-bars = [Bar("In[2]", Usage(3000, 5, 1500, 500, cache_reported=True), 0.25)]
+bars = [ChartedCall("In[2]", Usage(3000, 5, 1500, 500, cache_reported=True), 0.25)]
 show_cache_chart(get_ipython(), SimpleNamespace(bars=lambda: bars))
 """
 PAINTED = "spans => spans.map(span => [span.offsetWidth, getComputedStyle(span).backgroundColor])"

@@ -54,7 +54,7 @@ def test_an_expensive_probe_needs_a_budget_that_allows_it(connect):
             cache_probe("gateway")
     assert server.requests == []
     budget.set(5)
-    assert len(cache_probe("gateway").trials) == 12
+    assert len(cache_probe("gateway").readings) == 12
 
 
 def test_a_provider_with_no_cache_counts(connect):

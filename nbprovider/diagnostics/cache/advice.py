@@ -24,6 +24,9 @@ _FIXES = {
     "effort changed": "Keep one `--effort` for a whole chat.",
     "chat changed": "This provider keeps a cache for each chat. Ask about one context in one chat.",
     "settings changed": "Keep the same `--param` values for a whole chat.",
+    "expired": "This model has no longer lifetime. Ask related questions closer together.",
+    "not marked": "Put a large context in `--system`, which is cached from the first call.",
+    "unknown": "Providers drop entries early, or answer from another machine. `%llm cache probe` tests this.",
     "below minimum": "Nothing to fix: a prompt this short costs little. It is cached once it grows.",
     "concurrent": "Let one call begin its answer before sending the others that share its prefix.",
     "not reported": "Compare times to first token with `%llm cache probe`, or check the provider's bill.",
@@ -31,18 +34,11 @@ _FIXES = {
 
 
 def what_happened(miss: Miss) -> str:
-    sent, old, new = miss.sent, miss.earlier.setup, miss.sent.setup
+    sent, old, new = miss.sent, miss.earlier.scope, miss.sent.scope
     match miss.cause:
         case "prefix changed" | "tools changed" | "schema changed" if change := miss.change:
-            verb = (
-                "changed"
-                if change.before and change.after
-                else "was added"
-                if change.after
-                else "was removed"
-            )
-            place = _PLACES[change.section]
-            return f"{change.source} {verb} in {place}" if change.source else f"text {verb} in {place}"
+            verb = "was added" if not change.before else "changed" if change.after else "was removed"
+            return f"{change.source or 'text'} {verb} in {_PLACES[change.section]}"
         case "model changed" if old.model != new.model:
             return f"{old.model}, then {new.model}"
         case "tier changed" if old.tier != new.tier:
@@ -55,7 +51,7 @@ def what_happened(miss: Miss) -> str:
             lifetime = sent.rules.lifetime_under(miss.earlier.call.policy) or 0
             return f"idle for {_duration(miss.idle_seconds)}; an entry lives about {_duration(lifetime)}"
         case "below minimum":
-            minimum = sent.call.route.quirks.cache_minimum
+            minimum = sent.rules.minimum
             needed = f"{minimum:,}" if minimum else f"unpublished, and usually {USUAL_MINIMUM:,} or more"
             return f"about {miss.tokens:,} tokens repeat; the minimum is {needed}"
         case "not marked":
@@ -75,21 +71,13 @@ def fix_for(miss: Miss) -> str:
     match miss.cause:
         case "prefix changed" if miss.change:
             return _PREFIX_FIXES[miss.change.section]
-        case "expired" if rules.long_lifetime != rules.lifetime_under(miss.earlier.call.policy):
-            longer = _duration(rules.long_lifetime or 0)
+        case "expired" if rules.long_lifetime and miss.earlier.call.policy != "long":
+            longer = _duration(rules.long_lifetime)
             return f"`--cache long` keeps an entry for {longer}; `%llm cache whatif` says whether it pays."
-        case "expired":
-            return "This model has no longer lifetime. Ask related questions closer together."
         case "not marked" if _limiting_policy(miss):
             return "Use `--cache auto`; `%llm cache whatif` says what it would save."
-        case "not marked":
-            return "Put a large context in `--system`, which is cached from the first call."
         case "unknown" if rules.lifetime is None:
             return "A local server holds few prompts, and loses them when the model is reloaded."
-        case "unknown":
-            return (
-                "Providers drop entries early, or answer from another machine. `%llm cache probe` tests this."
-            )
     return _FIXES[miss.cause]
 
 

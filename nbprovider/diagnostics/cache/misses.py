@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from nbprovider.costs.cache_rules import LARGEST_MINIMUM, USUAL_MINIMUM
-from nbprovider.costs.prompts import Change
-from nbprovider.diagnostics.cache.rules import Sent, Setup
+from nbprovider.costs.fingerprints import Change
+from nbprovider.diagnostics.cache.sent import CacheScope, SentCall
 from nbprovider.reply import Usage
 
 Cause = Literal[
@@ -29,7 +29,7 @@ _SLACK_TOKENS = 64
 _BLOCK_TOKENS = 128
 # Tokens are spread unevenly over characters, so a count for part of a prompt is rough.
 _ESTIMATE_SLACK = 0.3
-_SETUP_CAUSES: tuple[Cause, ...] = ("model changed", "tier changed", "effort changed", "chat changed")
+_SCOPE_CAUSES: tuple[Cause, ...] = ("model changed", "tier changed", "effort changed", "chat changed")
 _SECTION_CAUSES: dict[str, Cause] = {"tools": "tools changed", "schema": "schema changed"}
 _PROVIDER_CAUSES: dict[str | None, Cause] = {
     "input_changed": "prefix changed",
@@ -48,10 +48,10 @@ _INFERRED = frozenset({"expired", "below minimum", "concurrent", "unknown"})
 
 
 class Miss(NamedTuple):
-    sent: Sent
+    sent: SentCall
     cause: Cause
     # The call whose text was sent again.
-    earlier: Sent
+    earlier: SentCall
     # Tokens sent before and not read from the cache. None if the provider does not say.
     tokens: int | None
     change: Change | None = None
@@ -80,56 +80,56 @@ class Miss(NamedTuple):
 class _Prefix(NamedTuple):
     """The longest start of a prompt that was sent before, unchanged."""
 
-    first: Sent
-    latest: Sent
+    first: SentCall
+    latest: SentCall
     tokens: int
     slack: float
 
 
 class _History:
     def __init__(self) -> None:
-        # By digest, under the sender's setup and under None.
-        self._first: dict[tuple[Setup | None, int], Sent] = {}
-        self._latest: dict[tuple[Setup | None, int], Sent] = {}
-        self._used: dict[tuple[Setup, int], float] = {}
-        self._in_chat: dict[tuple[str | None, str], Sent] = {}
+        # By digest, under the sender's scope and under None.
+        self._first: dict[tuple[CacheScope | None, int], SentCall] = {}
+        self._latest: dict[tuple[CacheScope | None, int], SentCall] = {}
+        self._used: dict[tuple[CacheScope, int], float] = {}
+        self._in_chat: dict[tuple[str | None, str], SentCall] = {}
 
-    def add(self, sent: Sent) -> None:
-        prompt, setup = sent.call.prompt, sent.setup
+    def add(self, sent: SentCall) -> None:
+        prompt, scope = sent.call.prompt, sent.scope
         for digest in (prompt.head, prompt.whole):
-            self._latest[setup, digest] = self._latest[None, digest] = sent
-            if (first := self._first.get((setup, digest))) is None or sent.readable_at < first.readable_at:
-                self._first[setup, digest] = sent
+            self._latest[scope, digest] = self._latest[None, digest] = sent
+            if (first := self._first.get((scope, digest))) is None or sent.readable_at < first.readable_at:
+                self._first[scope, digest] = sent
         for digest in (prompt.head, prompt.whole, prompt.extends):
-            self._used[setup, digest] = sent.call.started
+            self._used[scope, digest] = sent.call.started
         self._in_chat[sent.call.chat, sent.call.purpose] = sent
 
-    def previous(self, sent: Sent) -> Sent | None:
+    def previous(self, sent: SentCall) -> SentCall | None:
         return self._in_chat.get((sent.call.chat, sent.call.purpose))
 
-    def prefix(self, sent: Sent) -> _Prefix | None:
+    def prefix(self, sent: SentCall) -> _Prefix | None:
         prompt = sent.call.prompt
         for digest in (prompt.extends, prompt.head if prompt.head_characters else 0):
             if digest and (
-                latest := self._latest.get((sent.setup, digest)) or self._latest.get((None, digest))
+                latest := self._latest.get((sent.scope, digest)) or self._latest.get((None, digest))
             ):
-                first = self._first[latest.setup, digest]
+                first = self._first[latest.scope, digest]
                 if digest != prompt.extends:
                     tokens = sent.tokens_in(prompt.head_characters)
-                elif latest.call.usage and latest.setup.model == sent.setup.model:
+                elif latest.call.usage and latest.scope.model == sent.scope.model:
                     return _Prefix(first, latest, latest.call.usage.input_tokens, 0)
                 else:
                     tokens = sent.tokens_in(latest.call.characters)
                 return _Prefix(first, latest, tokens, tokens * _ESTIMATE_SLACK)
         return None
 
-    def idle_seconds(self, sent: Sent) -> float:
+    def idle_seconds(self, sent: SentCall) -> float:
         prompt = sent.call.prompt
-        used = self._used.get((sent.setup, prompt.extends or prompt.head), sent.call.started)
+        used = self._used.get((sent.scope, prompt.extends or prompt.head), sent.call.started)
         return sent.call.started - used
 
 
-def find_misses(calls: list[Sent]) -> list[Miss]:
+def find_misses(calls: list[SentCall]) -> list[Miss]:
     """The first use of a text is no miss: nothing could have held it."""
     history, misses = _History(), []
     for sent in calls:
@@ -140,19 +140,17 @@ def find_misses(calls: list[Sent]) -> list[Miss]:
     return misses
 
 
-def _judge(sent: Sent, history: _History) -> Miss | None:
+def _judge(sent: SentCall, history: _History) -> Miss | None:
     prefix, previous = history.prefix(sent), history.previous(sent)
     change = sent.call.prompt.change if previous else None
     if (usage := sent.usage) is None:
-        earlier = (
-            prefix.latest if prefix else previous if change and change.repeated > 4 * _SLACK_TOKENS else None
-        )
+        repeats = change and change.repeated > 4 * _SLACK_TOKENS
+        earlier = prefix.latest if prefix else previous if repeats else None
         return Miss(sent, "not reported", earlier, None, change) if earlier else None
 
     read, unchanged = usage.cached_input_tokens, min(prefix.tokens, usage.input_tokens) if prefix else 0
-    slack = (
-        _SLACK_TOKENS if sent.rules.marked or sent.rules.lifetime is None else _BLOCK_TOKENS + _SLACK_TOKENS
-    )
+    stores_blocks = sent.rules.lifetime and not sent.rules.marked
+    slack = _SLACK_TOKENS + (_BLOCK_TOKENS if stores_blocks else 0)
     changed = None
     if change and previous and (repeated := sent.tokens_in(change.repeated)) > slack:
         reusable = min(usage.input_tokens, sent.tokens_in(change.start) + repeated)
@@ -176,12 +174,12 @@ def _judge(sent: Sent, history: _History) -> Miss | None:
     return Miss(sent, cause, prefix.latest, unchanged - read, None, idle)
 
 
-def _stored(sent: Sent) -> int:
+def _stored(sent: SentCall) -> int:
     usage = sent.usage
     return usage.cached_input_tokens + usage.cache_creation_input_tokens if usage else 0
 
 
-def _too_short(sent: Sent, earlier: Sent, tokens: int) -> bool:
+def _too_short(sent: SentCall, earlier: SentCall, tokens: int) -> bool:
     rules, usage = sent.rules, sent.usage
     if rules.lifetime is None or (usage and usage.cached_input_tokens) or _stored(earlier):
         return False
@@ -191,14 +189,14 @@ def _too_short(sent: Sent, earlier: Sent, tokens: int) -> bool:
     marked_all = rules.marked and rules.marks_first_turn and earlier.call.policy != "system"
     only_head = rules.marked and not sent.call.prompt.extends and not sent.call.prompt.change
     unpublished = LARGEST_MINIMUM if marked_all or only_head else USUAL_MINIMUM
-    return 0 < tokens < (sent.call.route.quirks.cache_minimum or unpublished)
+    return 0 < tokens < (rules.minimum or unpublished)
 
 
-def _why_unread(sent: Sent, prefix: _Prefix, read: int, idle_seconds: float) -> Cause:
+def _why_unread(sent: SentCall, prefix: _Prefix, read: int, idle_seconds: float) -> Cause:
     earlier, rules = prefix.latest, sent.rules
     if rules.marked and sent.call.policy == "off":
         return "not marked"
-    for cause, old, new in zip(_SETUP_CAUSES, earlier.setup, sent.setup, strict=True):
+    for cause, old, new in zip(_SCOPE_CAUSES, earlier.scope, sent.scope, strict=True):
         if old != new:
             return cause
     if sent.call.started < prefix.first.readable_at:
@@ -207,8 +205,5 @@ def _why_unread(sent: Sent, prefix: _Prefix, read: int, idle_seconds: float) -> 
         return "not marked"
     if (lifetime := rules.lifetime_under(earlier.call.policy)) and idle_seconds > lifetime:
         return "expired"
-    return (
-        "not marked"
-        if rules.marked and sent.call.policy == "system" and sent.call.prompt.extends
-        else "unknown"
-    )
+    history_left_out = rules.marked and sent.call.policy == "system" and sent.call.prompt.extends
+    return "not marked" if history_left_out else "unknown"

@@ -9,7 +9,7 @@ from nbprovider.costs.money import dollars
 from nbprovider.costs.prices import estimate
 from nbprovider.costs.rates import is_local
 from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
-from nbprovider.diagnostics.cache.reports import Analysis, Bar
+from nbprovider.diagnostics.cache.reports import Analysis, ChartedCall
 from nbprovider.engine.routing import Routing
 from nbprovider.engine.turn import take_turn
 from nbprovider.errors import BudgetExceeded, InputError
@@ -38,7 +38,7 @@ _OUTPUT_TOKENS = 16
 _WORDS = "the river town keeps a small red boat near its old stone bridge and people walk home in warm rain"
 
 
-class Trial(NamedTuple):
+class ProbeReading(NamedTuple):
     size: int
     step: str
     reply: Reply
@@ -52,46 +52,45 @@ class Trial(NamedTuple):
 
 
 class CacheProbe(Analysis):
-    def __init__(self, trials: list[Trial]) -> None:
-        self.trials = trials
+    def __init__(self, readings: list[ProbeReading]) -> None:
+        self.readings = readings
 
-    def bars(self) -> list[Bar]:
+    def bars(self) -> list[ChartedCall]:
         return [
-            Bar(f"{size:,} {step}", reply.usage, reply.first_token_seconds)
-            for size, step, reply in self.trials
+            ChartedCall(f"{size:,} {step}", reply.usage, reply.first_token_seconds)
+            for size, step, reply in self.readings
             if reply.usage
         ]
 
     def report(self) -> list[Block]:
-        by_size: dict[int, list[Trial]] = {}
-        for trial in self.trials:
-            by_size.setdefault(trial.size, []).append(trial)
-        steps = [trial.step.capitalize() for trial in next(iter(by_size.values()))]
-        rows = [(f"{size:,}", *map(_outcome, trials)) for size, trials in by_size.items()]
-        title = f"{self.trials[0].reply.model}: the share of input read from the cache, and the first token"
-        cost = total_cost([trial.reply.cost for trial in self.trials])
+        by_size: dict[int, list[ProbeReading]] = {}
+        for reading in self.readings:
+            by_size.setdefault(reading.size, []).append(reading)
+        steps = [reading.step.capitalize() for reading in next(iter(by_size.values()))]
+        rows = [(f"{size:,}", *map(_outcome, readings)) for size, readings in by_size.items()]
+        title = f"{self.readings[0].reply.model}: the share of input read from the cache, and the first token"
+        cost = total_cost([reading.reply.cost for reading in self.readings])
         return [
             Table(("Prefix tokens", *steps), rows, title),
             f"{self._conclusion()} Cost of the probe: {cost}.",
         ]
 
     def frame(self) -> "pd.DataFrame":
-        columns = {"size": "int64", "step": "object", **TOKEN_COLUMNS}
-        columns |= {"first_token_seconds": "float64", "cost": "float64"}
+        columns = f"size step {TOKEN_COLUMNS} first_token_seconds cost"
         rows = (
             (size, step, *token_counts(reply.usage), reply.first_token_seconds, reply.cost)
-            for size, step, reply in self.trials
+            for size, step, reply in self.readings
         )
         return data_frame(columns, rows)
 
     def _conclusion(self) -> str:
-        if all(trial.read_share is None for trial in self.trials):
+        if all(reading.read_share is None for reading in self.readings):
             return "This provider sends no cache counts; a sooner first token when warm suggests a cache."
-        hits = [trial for trial in self.trials if (trial.read_share or 0) >= 0.5]
+        hits = [reading for reading in self.readings if (reading.read_share or 0) >= 0.5]
         if not hits:
             return "No prefix of these sizes was read from the cache."
-        smallest = min(trial.size for trial in hits)
-        survives = any(trial.step == "changed suffix" for trial in hits)
+        smallest = min(reading.size for reading in hits)
+        survives = any(reading.step == "changed suffix" for reading in hits)
         suffix = "A new question keeps the hit." if survives else "Only an identical request hits."
         return f"The smallest prefix that was read had about {smallest:,} tokens. {suffix}"
 
@@ -112,11 +111,11 @@ async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None =
         if isinstance(event, Notice | Progress | Waiting):
             emit(event)
 
-    trials = []
+    readings = []
     for number, (size, step, request) in enumerate(plan, 1):
         emit(Progress(f"Call {number} of {len(plan)}: {size:,} tokens, {step}"))
-        trials.append(Trial(size, step, await take_turn(request, Routing(model=route.id), pass_on)))
-    return CacheProbe(trials)
+        readings.append(ProbeReading(size, step, await take_turn(request, Routing(model=route.id), pass_on)))
+    return CacheProbe(readings)
 
 
 def cache_probe(model: str | None = None, sizes: Sequence[int] | None = None) -> CacheProbe:
@@ -168,6 +167,6 @@ def _priced(requests: list[Request], route: Route) -> str:
     return f"{plan}: {f'up to about {dollars(most)}' if most else 'free'}."
 
 
-def _outcome(trial: Trial) -> str:
-    share, seconds = trial.read_share, trial.reply.first_token_seconds
+def _outcome(reading: ProbeReading) -> str:
+    share, seconds = reading.read_share, reading.reply.first_token_seconds
     return ("–" if share is None else percent(share)) + ("" if seconds is None else f", {seconds:.2f} s")

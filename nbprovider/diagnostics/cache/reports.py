@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from nbprovider.costs.ledger import ledger
 from nbprovider.costs.money import dollars
 from nbprovider.costs.rates import Rates
 from nbprovider.costs.reports import (
@@ -21,7 +20,7 @@ from nbprovider.costs.reports import (
 )
 from nbprovider.diagnostics.cache.advice import fix_for, what_happened
 from nbprovider.diagnostics.cache.misses import Miss, find_misses
-from nbprovider.diagnostics.cache.rules import Sent, sent_calls
+from nbprovider.diagnostics.cache.sent import SentCall, sent_calls
 from nbprovider.diagnostics.cache.simulation import simulate
 from nbprovider.reply import Usage
 from nbprovider.report import Block, Chip, Code, Table, report_text
@@ -39,9 +38,7 @@ _WORTHWHILE = 0.98
 _NOT_THE_CALLS = frozenset({"expired", "not marked", "below minimum", "not reported", "unknown"})
 
 
-class Bar(NamedTuple):
-    """One call in a chart."""
-
+class ChartedCall(NamedTuple):
     label: str
     usage: Usage
     first_token_seconds: float | None
@@ -61,7 +58,7 @@ class Analysis(ABC):
 class CacheSummary(Analysis):
     """`hit_rate` is the share of input tokens read. `saved` is in US dollars, net of write premiums."""
 
-    def __init__(self, calls: list[Sent]) -> None:
+    def __init__(self, calls: list[SentCall]) -> None:
         self._calls = [sent for sent in calls if sent.call.usage]
         self._reporting = [(sent, usage) for sent in calls if (usage := sent.usage)]
         self._silent = sum(sent.call.outcome == "ok" and not sent.usage for sent in calls)
@@ -71,14 +68,14 @@ class CacheSummary(Analysis):
         known = [saving for saving in self._savings if saving is not None]
         self.saved = sum(known) if known else None
 
-    def bars(self) -> list[Bar]:
-        cells = Counter(cell for cell, _ in {(sent.call.cell, sent.setup.model) for sent in self._calls})
+    def bars(self) -> list[ChartedCall]:
+        cells = Counter(cell for cell, _ in {(sent.call.cell, sent.scope.model) for sent in self._calls})
 
-        def label(sent: Sent) -> str:
-            return _place(sent) + (f" {sent.setup.model}" if cells[sent.call.cell] > 1 else "")
+        def label(sent: SentCall) -> str:
+            return _place(sent) + (f" {sent.scope.model}" if cells[sent.call.cell] > 1 else "")
 
         return [
-            Bar(label(sent), usage, sent.call.first_token_seconds)
+            ChartedCall(label(sent), usage, sent.call.first_token_seconds)
             for sent in self._calls
             if (usage := sent.call.usage)
         ]
@@ -101,8 +98,7 @@ class CacheSummary(Analysis):
         return [Table((), [row for row in rows if row[1]]), *([silent] if self._silent else [])]
 
     def frame(self) -> "pd.DataFrame":
-        columns = {"call": "int64", "cell": "object", "model": "object", **TOKEN_COLUMNS}
-        columns |= {"first_token_seconds": "float64", "saved": "float64"}
+        columns = f"call cell model {TOKEN_COLUMNS} first_token_seconds saved"
         rows = (
             (*_identity(sent), *token_counts(sent.call.usage), sent.call.first_token_seconds, _saving(sent))
             for sent in self._calls
@@ -131,7 +127,7 @@ class CacheSummary(Analysis):
 
 
 class CacheWhy(Analysis):
-    def __init__(self, calls: list[Sent]) -> None:
+    def __init__(self, calls: list[SentCall]) -> None:
         self._checked = len(calls)
         self.misses = find_misses(calls)
 
@@ -165,38 +161,8 @@ class CacheWhy(Analysis):
         return blocks
 
     def frame(self) -> "pd.DataFrame":
-        words = (
-            "cell",
-            "model",
-            "cause",
-            "detail",
-            "basis",
-            "provider_reason",
-            "source",
-            "before",
-            "after",
-            "fix",
-        )
-        columns = {
-            "call": "int64",
-            **dict.fromkeys(words, "object"),
-            "tokens_lost": "Int64",
-            "cost": "float64",
-        }
-        rows = (
-            (
-                *_identity(miss.sent),
-                *(miss.cause, what_happened(miss), miss.basis, miss.sent.call.cache_miss_reason),
-                *(
-                    (miss.change.source, miss.change.before, miss.change.after)
-                    if miss.change
-                    else (None,) * 3
-                ),
-                *(fix_for(miss), miss.tokens, miss.cost),
-            )
-            for miss in self.misses
-        )
-        return data_frame(columns, rows).set_index("call")
+        columns = "call cell model cause detail basis provider_reason source before after fix"
+        return data_frame(f"{columns} tokens_lost cost", map(_miss_record, self.misses)).set_index("call")
 
 
 class Repriced(NamedTuple):
@@ -209,20 +175,17 @@ class Repriced(NamedTuple):
 class CacheWhatIf(Analysis):
     """`policies` holds each policy and `actual`. `recommended` is None if no call can be repriced."""
 
-    def __init__(self, calls: list[Sent]) -> None:
-        priced = [
-            (sent, rates) for sent in calls if sent.rules.marked and sent.usage and (rates := sent.call.rates)
-        ]
-        priced.sort(key=lambda pair: pair[0].call.started)
-        self._calls, self._rates = [sent for sent, _ in priced], [rates for _, rates in priced]
+    def __init__(self, calls: list[SentCall]) -> None:
+        priced = [sent for sent in calls if sent.rules.marked and sent.usage and sent.call.rates]
+        self._calls = sorted(priced, key=lambda sent: sent.call.started)
         self._all_calls = calls
         self._left_out = len(calls) - len(priced)
         self.policies: dict[str, Repriced] = {}
         self.recommended: CachePolicy | None = None
         if priced:
-            self.policies["actual"] = _repriced([sent.usage or Usage() for sent in self._calls], self._rates)
+            self.policies["actual"] = self._repriced([sent.usage or Usage() for sent in self._calls])
             for policy in _POLICIES:
-                self.policies[policy] = repriced = _repriced(simulate(self._calls, policy), self._rates)
+                self.policies[policy] = repriced = self._repriced(simulate(self._calls, policy))
                 if not self.recommended or repriced.cost < _WORTHWHILE * self.policies[self.recommended].cost:
                     self.recommended = policy
 
@@ -256,51 +219,43 @@ class CacheWhatIf(Analysis):
         else:
             verdict = "As the calls stand," if beyond_policy else "Keep what you have:"
             blocks.append(f"{verdict} no policy would have cost noticeably less.")
-        if any(
-            sent.rules.long_lifetime != sent.rules.lifetime
-            and rates.long_cache_write == rates.cache_write > 0
-            for sent, rates in zip(self._calls, self._rates, strict=True)
-        ):
-            blocks.append(
-                "No separate price is listed for this model's long writes, so `long` may cost more."
-            )
         if self._left_out:
             blocks.append(f"Left out: {counted(self._left_out, 'call')} where {reason}.")
         return blocks
 
     def frame(self) -> "pd.DataFrame":
-        columns = {
-            "policy": "object",
-            **dict.fromkeys(list(TOKEN_COLUMNS)[:3], "int64"),
-            "input_cost": "float64",
-        }
+        columns = "policy input_tokens cached_input_tokens cache_creation_input_tokens input_cost"
         rows = (
             (name, usage.input_tokens, usage.cached_input_tokens, usage.cache_creation_input_tokens, cost)
             for name, (usage, cost) in self.policies.items()
         )
         return data_frame(columns, rows).set_index("policy")
 
+    def _repriced(self, usages: Sequence[Usage]) -> Repriced:
+        rates = [sent.call.rates for sent in self._calls if sent.call.rates]
+        return Repriced(_total_input(usages), sum(map(Rates.input_cost, rates, usages)))
+
 
 def cache_summary() -> CacheSummary:
     """Tokens read, written and uncached in this kernel, and what the cache saved."""
-    return CacheSummary(sent_calls(ledger.calls[:]))
+    return CacheSummary(sent_calls())
 
 
 def cache_why() -> CacheWhy:
     """Each call that paid again for text sent before: the cause, the loss and the fix."""
-    return CacheWhy(sent_calls(ledger.calls[:]))
+    return CacheWhy(sent_calls())
 
 
 def cache_whatif() -> CacheWhatIf:
     """This kernel's calls, repriced under each cache policy."""
-    return CacheWhatIf(sent_calls(ledger.calls[:]))
+    return CacheWhatIf(sent_calls())
 
 
-def _identity(sent: Sent) -> tuple[int, str | None, str]:
-    return sent.number, sent.call.cell, sent.setup.model
+def _identity(sent: SentCall) -> tuple[int, str | None, str]:
+    return sent.number, sent.call.cell, sent.scope.model
 
 
-def _saving(sent: Sent) -> float | None:
+def _saving(sent: SentCall) -> float | None:
     if (usage := sent.usage) is None or (rates := sent.call.rates) is None:
         return None
     return rates.input_cost(Usage(usage.input_tokens)) - rates.input_cost(usage)
@@ -315,11 +270,7 @@ def _total_input(usages: Sequence[Usage]) -> Usage:
     )
 
 
-def _repriced(usages: Sequence[Usage], rates: Sequence[Rates]) -> Repriced:
-    return Repriced(_total_input(usages), sum(map(Rates.input_cost, rates, usages)))
-
-
-def _place(sent: Sent) -> str:
+def _place(sent: SentCall) -> str:
     return sent.call.cell or f"call {sent.number}"
 
 
@@ -331,6 +282,16 @@ def _repeats(misses: list[Miss]) -> list[list[Miss]]:
         where = call.cell or call.purpose == "row" or f"call {miss.sent.number}"
         groups.setdefault((where, call.model, miss.cause, fix_for(miss)), []).append(miss)
     return list(groups.values())
+
+
+def _miss_record(miss: Miss) -> tuple[object, ...]:
+    change = miss.change
+    return (
+        *_identity(miss.sent),
+        *(miss.cause, what_happened(miss), miss.basis, miss.sent.call.cache_miss_reason),
+        *((change.source, change.before, change.after) if change else (None, None, None)),
+        *(fix_for(miss), miss.tokens, miss.cost),
+    )
 
 
 def _miss_row(misses: list[Miss]) -> tuple[str | Chip, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
-from nbprovider.diagnostics.cache.rules import Sent, Setup
+from nbprovider.diagnostics.cache.sent import CacheScope, SentCall
 from nbprovider.reply import Usage
 from nbprovider.request import CachePolicy
 
@@ -18,9 +18,9 @@ class _Entry:
     expires: float
 
 
-def simulate(calls: list[Sent], policy: CachePolicy) -> list[Usage]:
+def simulate(calls: list[SentCall], policy: CachePolicy) -> list[Usage]:
     """The input that each call would have been billed for. The calls must be in the order they started."""
-    entries: dict[tuple[Setup, int], _Entry] = {}
+    entries: dict[tuple[CacheScope, int], _Entry] = {}
     parents = {
         prompt.whole: prompt.extends
         for sent in calls
@@ -30,7 +30,10 @@ def simulate(calls: list[Sent], policy: CachePolicy) -> list[Usage]:
 
 
 def _look_up(
-    sent: Sent, policy: CachePolicy, entries: dict[tuple[Setup, int], _Entry], parents: dict[int, int]
+    sent: SentCall,
+    policy: CachePolicy,
+    entries: dict[tuple[CacheScope, int], _Entry],
+    parents: dict[int, int],
 ) -> Usage:
     call, rules = sent.call, sent.rules
     prompt, tokens = call.prompt, call.usage.input_tokens if call.usage else 0
@@ -42,7 +45,7 @@ def _look_up(
     read = 0
     earlier_turns = _ancestors(prompt.extends, parents, rules.turns_searched if moving else 0)
     for digest in chain(earlier_turns, [prompt.head]):
-        entry = entries.get((sent.setup, digest))
+        entry = entries.get((sent.scope, digest))
         if entry and entry.readable_at <= call.started < entry.expires:
             read, entry.expires = min(entry.tokens, tokens), expires
             break
@@ -50,16 +53,16 @@ def _look_up(
     stored = read
     marks = [(prompt.head, _head_tokens(sent)), *([(prompt.whole, tokens)] if moving else [])]
     for digest, size in marks:
-        if size < (call.route.quirks.cache_minimum or USUAL_MINIMUM):
+        if size < (rules.minimum or USUAL_MINIMUM):
             continue
-        entry = entries.get((sent.setup, digest))
+        entry = entries.get((sent.scope, digest))
         if entry and call.started < entry.expires:
             size, entry.expires = entry.tokens, expires
             entry.readable_at = min(entry.readable_at, sent.readable_at)
         elif digest:
-            entries[sent.setup, digest] = _Entry(size, sent.readable_at, expires)
+            entries[sent.scope, digest] = _Entry(size, sent.readable_at, expires)
         stored = max(stored, min(size, tokens))
-    long = policy == "long" and rules.long_lifetime != rules.lifetime
+    long = policy == "long" and rules.long_lifetime
     return Usage(tokens, 0, read, stored - read, stored - read if long else 0)
 
 
@@ -70,7 +73,7 @@ def _ancestors(digest: int, parents: dict[int, int], most: int) -> Iterator[int]
             digest = parents.get(digest, 0)
 
 
-def _head_tokens(sent: Sent) -> int:
+def _head_tokens(sent: SentCall) -> int:
     """Exact if the call marked its head alone."""
     usage = sent.call.usage
     if usage and sent.call.policy == "system":

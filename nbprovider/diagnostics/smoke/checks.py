@@ -1,15 +1,15 @@
 """The smoke checks. They judge the path to the model, so a wrong answer alone never fails one."""
 
 import asyncio
+import base64
 import re
-import struct
-import zlib
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal
 
-from nbprovider.costs.rates import FREE, rates_without_table
-from nbprovider.diagnostics.smoke.subject import Trial
+from nbprovider.costs.cache_rules import USUAL_MINIMUM
+from nbprovider.costs.rates import is_local
+from nbprovider.diagnostics.smoke.subject import Subject
 from nbprovider.errors import BrokenStream, InputError, OutputTruncated, RequestRejected
 from nbprovider.messages import Attachment, Message
 from nbprovider.providers.discovery import list_models
@@ -17,8 +17,8 @@ from nbprovider.reply import Reply
 from nbprovider.tools.toolbox import Toolbox
 from nbprovider.typed.output import final_text, output_type
 
-Outcome = Literal["pass", "fail", "not applicable", "not run"]
-Verdict = tuple[Outcome, str]
+CheckOutcome = Literal["pass", "fail", "not applicable", "not run"]
+Verdict = tuple[CheckOutcome, str]
 
 _SHORT_QUESTION = "Say hello, in one word."
 _LONG_QUESTION = "Write two sentences about rivers, of about twenty words each."
@@ -28,45 +28,49 @@ _LONGEST_PIECE = 160
 # The least that every service accepts.
 _CUT_OFF_TOKENS = 16
 _MOST_CHARACTERS_PER_TOKEN = 12
-_USUAL_CACHE_MINIMUM = 1024
 _LOCAL_CACHE_PREFIX = 128
 _CACHE_SETTLING_SECONDS = 1.0
+# A PNG file, 64 pixels a side.
+_PURPLE_SQUARE = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABACAIAAAAlC+aJAAAATklEQVR42u3PQQkAAAgEsItuNKNdBN/CYAWWyb4WAQEBAQEBAQEB"
+    "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAYFLAXcoAS32N+TrAAAAAElFTkSuQmCC"
+)
 _LACKS = re.compile(r"(?i)not support|n't support|no endpoints found|not a multimodal|missing data required")
 
 
-async def auth(trial: Trial) -> Verdict:
+async def auth(subject: Subject) -> Verdict:
     try:
-        await trial.ask(_SHORT_QUESTION)
+        await subject.ask(_SHORT_QUESTION)
     except BrokenStream:
-        if not trial.calls[-1].first_token_seconds:
+        if not subject.calls[-1].first_token_seconds:
             raise
     return "pass", "The request was accepted."
 
 
-async def discovery(trial: Trial) -> Verdict:
-    provider = trial.route.provider
+async def discovery(subject: Subject) -> Verdict:
+    provider = subject.route.provider
     if not provider.discover_models or provider.profile.discovery == "none":
         return "not applicable", "Discovery is off for this provider."
-    if models := await list_models(trial.config, provider):
+    if models := await list_models(subject.config, provider):
         return "pass", f"{len(models):,} listed."
     return "fail", "The model list is empty."
 
 
-async def streaming(trial: Trial) -> Verdict:
-    if not (trial.route.provider.stream or trial.route.quirks.stream_only):
+async def streaming(subject: Subject) -> Verdict:
+    if not (subject.route.provider.stream or subject.route.quirks.stream_only):
         return "not applicable", "`stream = false` is set."
-    reply, pieces = await trial.watch(await trial.request(_LONG_QUESTION))
+    reply, pieces = await subject.watch(await subject.request(_LONG_QUESTION))
     if len(pieces) > 1:
         return "pass", f"{len(pieces)} pieces, first token after {reply.first_token_seconds:.2f} s."
     if len(reply.text) > _LONGEST_PIECE:
         return "fail", f"All {len(reply.text):,} characters came in one piece."
-    if not reply.text and not any(earlier.text for earlier in trial.replies):
+    if not reply.text and not any(earlier.text for earlier in subject.replies):
         return "fail", f"No answer held any text (stop reason: {reply.stop})."
     return "not applicable", "The answer was too short to tell."
 
 
-async def usage(trial: Trial) -> Verdict:
-    counts = (trial.replies[-1] if trial.replies else await trial.ask(_SHORT_QUESTION)).usage
+async def usage(subject: Subject) -> Verdict:
+    counts = (subject.replies[-1] if subject.replies else await subject.ask(_SHORT_QUESTION)).usage
     if counts is None:
         return "fail", "No token counts came back, so costs cannot be known."
     told = f"{counts.input_tokens:,} tokens in, {counts.output_tokens:,} out"
@@ -76,21 +80,21 @@ async def usage(trial: Trial) -> Verdict:
     return "pass", f"{told}."
 
 
-async def two_turns(trial: Trial) -> Verdict:
+async def two_turns(subject: Subject) -> Verdict:
     # Longer than the second prompt, so that the input shrinks if the history is dropped.
     opening = Message.user("The name of my boat is Marigold. Remember it, and for now only say OK.")
-    first = await trial.ask(opening)
-    second = await trial.ask([opening, first.message, Message.user("What is my boat's name?")])
+    first = await subject.ask(opening)
+    second = await subject.ask([opening, first.message, Message.user("What is my boat's name?")])
     return _arrived("The first turn", "marigold" in second.text.lower(), first, second)
 
 
-async def cut_off(trial: Trial) -> Verdict:
-    limit = trial.limit(_CUT_OFF_TOKENS)
+async def cut_off(subject: Subject) -> Verdict:
+    limit = subject.limit(_CUT_OFF_TOKENS)
     if limit is None:
         return "not applicable", "This provider takes no output limit."
     # Twice, since an answer may happen to end on its last allowed token.
     for _ in range(2):
-        reply = await trial.ask(_ENDLESS_QUESTION, max_tokens=limit)
+        reply = await subject.ask(_ENDLESS_QUESTION, max_tokens=limit)
         if len(reply.text) > limit * _MOST_CHARACTERS_PER_TOKEN:
             return "fail", f"A limit of {limit} tokens was ignored: {len(reply.text):,} characters came."
         if reply.stop == "length":
@@ -100,20 +104,20 @@ async def cut_off(trial: Trial) -> Verdict:
     return "fail", f"The answer reached its limit of {limit} tokens, but was reported as complete."
 
 
-async def cancel(trial: Trial) -> Verdict:
-    if not (trial.route.provider.stream or trial.route.quirks.stream_only):
+async def cancel(subject: Subject) -> Verdict:
+    if not (subject.route.provider.stream or subject.route.quirks.stream_only):
         return "not applicable", "`stream = false` is set."
-    await trial.stop_after(1, await trial.request(_ENDLESS_QUESTION))
-    if trial.calls[-1].outcome != "stopped":
+    await subject.stop_after(1, await subject.request(_ENDLESS_QUESTION))
+    if subject.calls[-1].outcome != "stopped":
         return "not applicable", "The answer ended before it could be stopped."
-    await trial.ask(_SHORT_QUESTION)
+    await subject.ask(_SHORT_QUESTION)
     return "pass", "Stopped at the first token, and the next request was answered."
 
 
-async def fast_mode(trial: Trial) -> Verdict:
-    if not trial.route.quirks.fast_field:
+async def fast_mode(subject: Subject) -> Verdict:
+    if not subject.route.quirks.fast_field:
         return "not applicable", "This model has no fast mode."
-    tier = (await trial.ask(_SHORT_QUESTION, fast=True)).tier
+    tier = (await subject.ask(_SHORT_QUESTION, fast=True)).tier
     if tier in ("priority", "fast"):
         return "pass", f"Served on the `{tier}` tier."
     # Services may serve the standard tier when they are busy, and some always name it.
@@ -126,10 +130,10 @@ def berth_of(boat: str) -> str:
     return "Berth 731, on the north quay."
 
 
-async def tool_loop(trial: Trial) -> Verdict:
-    request = await trial.request("Use the tool to find the berth of the boat Marigold.", tools=[berth_of])
+async def tool_loop(subject: Subject) -> Verdict:
+    request = await subject.request("Use the tool to find the berth of the boat Marigold.", tools=[berth_of])
     try:
-        first, _ = await trial.watch(request)
+        first, _ = await subject.watch(request)
     except OutputTruncated:
         return "not applicable", "The model's call did not fit the output limit."
     except (InputError, RequestRejected) as refusal:
@@ -138,28 +142,30 @@ async def tool_loop(trial: Trial) -> Verdict:
         return "not applicable", "The tool was accepted, but the model did not call it."
     results = await Toolbox(berth_of).run(first.tool_calls, lambda _: None)
     messages = (*request.messages, first.message, Message.user(*results))
-    second, _ = await trial.watch(replace(request, messages=messages))
+    second, _ = await subject.watch(replace(request, messages=messages))
     return _arrived("The tool's result", "731" in second.text, first, second)
 
 
-async def image(trial: Trial) -> Verdict:
+async def image(subject: Subject) -> Verdict:
     question = "What colour is this image? Answer in one word."
     try:
-        seen = await trial.ask(Message.user(_purple_square(), question))
+        seen = await subject.ask(
+            Message.user(Attachment(_PURPLE_SQUARE, "image/png", "square.png"), question)
+        )
     except (InputError, RequestRejected) as refusal:
         return _lacking(refusal, "image|vision|multimodal")
     if re.search("(?i)purple|violet", seen.text):
         return "pass", "The model named the image's colour."
-    return _arrived("The image", False, await trial.ask(question), seen)
+    return _arrived("The image", False, await subject.ask(question), seen)
 
 
-async def typed_result(trial: Trial) -> Verdict:
+async def typed_result(subject: Subject) -> Verdict:
     output = output_type(Literal["yes", "no"])
-    reply = await trial.ask("Is a river made of water?", type=output)
+    reply = await subject.ask("Is a river made of water?", type=output)
     try:
         output.read(final_text(reply.message))
     except ValueError:
-        if trial.route.quirks.schema_mode != "json_schema":
+        if subject.route.quirks.schema_mode != "json_schema":
             return "not applicable", "The answer did not fit the type, and this model has no schema mode."
         if reply.stop != "end" and reply.text.lstrip()[:1] in ("", "{"):
             return "not applicable", f"The answer was unfinished (stop reason: {reply.stop})."
@@ -167,18 +173,17 @@ async def typed_result(trial: Trial) -> Verdict:
     return "pass", "The answer fits the type."
 
 
-async def prompt_cache(trial: Trial) -> Verdict:
-    provider, minimum = trial.route.provider, trial.route.quirks.cache_minimum
+async def prompt_cache(subject: Subject) -> Verdict:
+    provider, minimum = subject.route.provider, subject.route.quirks.cache_minimum
     if provider.cache == "off":
         return "not applicable", '`cache = "off"` is set.'
-    local = rates_without_table(trial.route) == FREE
-    tokens = minimum or (_LOCAL_CACHE_PREFIX if local else _USUAL_CACHE_MINIMUM)
+    tokens = minimum or (_LOCAL_CACHE_PREFIX if is_local(subject.route) else USUAL_MINIMUM)
     # Ten tokens a line or more, in any tokenizer.
     system = "The quiet river runs past the old mill and the bridge.\n" * (tokens // 10)
     written = 0
     for attempt, word in enumerate(("hello", "goodbye", "thanks")):
         await asyncio.sleep(_CACHE_SETTLING_SECONDS if attempt == 2 else 0)
-        counts = (await trial.ask(f"Say {word}, in one word.", system=system, cache="system")).usage
+        counts = (await subject.ask(f"Say {word}, in one word.", system=system, cache="system")).usage
         if counts is None or (attempt and not counts.cache_reported):
             return "not applicable", "This provider reports no cache counts."
         if attempt and counts.cached_input_tokens >= tokens // 2:
@@ -212,17 +217,7 @@ def _lacking(refusal: InputError | RequestRejected, feature: str) -> Verdict:
     return "not applicable", refusal.cause
 
 
-def _purple_square(side: int = 64) -> Attachment:
-    def chunk(content: bytes) -> bytes:
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-
-    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    rows = zlib.compress((b"\0" + b"\x80\x00\xc0" * side) * side)
-    chunks = map(chunk, (b"IHDR" + header, b"IDAT" + rows, b"IEND"))
-    return Attachment(b"\x89PNG\r\n\x1a\n" + b"".join(chunks), "image/png", "square.png")
-
-
-CHECKS: dict[str, Callable[[Trial], Awaitable[Verdict]]] = {
+CHECKS: dict[str, Callable[[Subject], Awaitable[Verdict]]] = {
     "auth": auth,
     "discovery": discovery,
     "streaming": streaming,

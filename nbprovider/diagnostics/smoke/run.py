@@ -9,9 +9,9 @@ from typing import NamedTuple
 from nbprovider import errors
 from nbprovider.costs.ledger import Call
 from nbprovider.costs.money import dollars
-from nbprovider.diagnostics.smoke.checks import CHECKS, Outcome
+from nbprovider.diagnostics.smoke.checks import CHECKS, CheckOutcome
 from nbprovider.diagnostics.smoke.privacy import public_model, public_text
-from nbprovider.diagnostics.smoke.subject import Trial
+from nbprovider.diagnostics.smoke.subject import Subject
 from nbprovider.events import Event, Notice
 from nbprovider.providers.auth.keys import remember_known_keys
 from nbprovider.providers.loading import load_config
@@ -20,7 +20,12 @@ from nbprovider.report import Block, Chip, Table, Tone, report_text
 from nbprovider.runtime import bridge
 from nbprovider.version import __version__
 
-_TONES: dict[Outcome, Tone] = {"pass": "good", "fail": "bad", "not applicable": "quiet", "not run": "warn"}
+_TONES: dict[CheckOutcome, Tone] = {
+    "pass": "good",
+    "fail": "bad",
+    "not applicable": "quiet",
+    "not run": "warn",
+}
 # Every later call would meet these too.
 _LASTING = (
     errors.ConfigError,
@@ -37,7 +42,7 @@ class SmokeFailed(errors.NbProviderError):
 
 class Check(NamedTuple):
     name: str
-    outcome: Outcome
+    outcome: CheckOutcome
     detail: str
 
     def __str__(self) -> str:
@@ -109,14 +114,14 @@ class SmokeRun:
         def tell(event: Event) -> None:
             emit(Notice(self._public(event.text)) if isinstance(event, Notice) else event)
 
-        trial = Trial(self._config, self._route, tell, self.report.calls)
+        subject = Subject(self._config, self._route, tell, self.report.calls)
         hopeless = False
         for name, check in CHECKS.items():
-            outcome: Outcome = "not run"
+            outcome: CheckOutcome = "not run"
             detail = ""
             if not hopeless:
                 try:
-                    outcome, detail = await check(trial)
+                    outcome, detail = await check(subject)
                 except errors.NbProviderError as error:
                     outcome, detail = "fail", f"{type(error).__name__}: {error}"
                     hopeless = _ends_the_run(name, error)

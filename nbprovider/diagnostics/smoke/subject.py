@@ -25,7 +25,7 @@ MOST_CHARACTERS = 20_000
 
 
 @dataclass(slots=True)
-class Trial:
+class Subject:
     config: Config
     route: Route
     # Hears of downloads and of waits before a retry.

@@ -35,8 +35,8 @@ class Change(NamedTuple):
     repeated: int
 
 
-class Prompt(NamedTuple):
-    """The head is all that precedes the messages: tools, schema and system text."""
+class Fingerprint(NamedTuple):
+    """Of a prompt. Its head is all that precedes the messages: tools, schema and system text."""
 
     head: int
     head_characters: int
@@ -48,7 +48,7 @@ class Prompt(NamedTuple):
 
 
 # The record of a request that no model read.
-UNREAD = Prompt(0, 0, False, 0, 0, None)
+UNREAD = Fingerprint(0, 0, False, 0, 0, None)
 
 
 class _Piece(NamedTuple):
@@ -60,17 +60,13 @@ class _Piece(NamedTuple):
     weight: int = 0
 
 
-class Prompts:
+class Fingerprinter:
     def __init__(self) -> None:
         self._digests: set[int] = set()
-        self._latest: dict[tuple[str | None, str], tuple[list[_Piece], Prompt]] = {}
+        self._latest: dict[tuple[str | None, str], tuple[list[_Piece], Fingerprint]] = {}
 
-    def clear(self) -> None:
-        self._digests.clear()
-        self._latest.clear()
-
-    def compare(self, request: Request) -> tuple[Prompt, int]:
-        """The prompt's record and its size in characters. It becomes the latest of its chat."""
+    def take(self, request: Request) -> tuple[Fingerprint, int]:
+        """The prompt's fingerprint and its size in characters. It becomes the latest of its chat."""
         pieces = _head(request)
         head = hash(tuple([piece.text for piece in pieces]))
         head_characters = _size(pieces)
@@ -89,11 +85,11 @@ class Prompts:
         has_history = len(request.messages) > 1
         if request.purpose == "row":
             # Rows of one run differ in one place, so they share one record.
-            prompt = Prompt(head, head_characters, has_history, 0, extends, change)
+            prompt = Fingerprint(head, head_characters, has_history, 0, extends, change)
             if earlier and earlier[:-1] == prompt[:-1] and _section(earlier.change) == _section(change):
                 prompt = earlier
         else:
-            prompt = Prompt(head, head_characters, has_history, whole, extends, change)
+            prompt = Fingerprint(head, head_characters, has_history, whole, extends, change)
             self._digests.add(whole)
         self._latest[thread] = pieces, prompt
         if len(self._latest) > _CHATS_KEPT:
