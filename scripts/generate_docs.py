@@ -41,24 +41,14 @@ def code(text):
     return f"`{text}`" if text else ""
 
 
-def credentials(profile):
-    variables = " or ".join(map(code, profile.key_env))
-    return {
-        "key": variables + ", or a browser sign-in" * bool(profile.login_flow),
-        "optional_key": f"optional: {variables}" if variables else "none",
-        "oauth": "a browser sign-in",
-        "aws": f"the AWS chain, or {variables}",
-        "in_process": "none",
-    }[profile.auth]
-
-
 def sections():
     options, commands = (
         table(t.columns, [(code(name), text) for name, text in t.rows])
         for t in (options_table(), help_table(COMMANDS))
     )
     rows = [
-        (code(p.id), p.label, credentials(p), code(p.default_model), code(p.wire)) for p in PROFILES.values()
+        (code(p.id), p.label, p.backend.summary(), code(p.default_model), code(p.wire))
+        for p in PROFILES.values()
     ]
     providers = table(("Id", "Service", "Credentials", "Default model", "Wire"), rows)
     return {"options": options, "commands": commands, "providers": providers}
@@ -76,7 +66,7 @@ def example_block(profile):
         for key, value in (keys | EXAMPLE_VALUES.get(profile.id, {})).items()
         if value
     ]
-    heading = f"\n## {profile.label}. Credentials: {credentials(profile).replace('`', '')}.\n"
+    heading = f"\n## {profile.label}. Credentials: {profile.backend.summary().replace('`', '')}.\n"
     return f"{heading}# [[provider]]\n{''.join(lines)}"
 
 

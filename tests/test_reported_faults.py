@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from nbprovider.context.values import describe
-from nbprovider.providers.auth import chatgpt
+from nbprovider.providers.auth.login import Login
+from nbprovider.providers.provider import Provider
 from tests.fakes import Say
 from tests.runtime.test_connections import company  # noqa: F401 - a fixture
 from tests.support.kernel import Kernel
@@ -22,7 +23,8 @@ def test_a_sign_in_goes_through_the_proxy_and_trusts_the_company_authority(reque
     tunnels = request.getfixturevalue("company")
 
     def outcome():
-        login = chatgpt.login("chatgpt", "https://llm.company.test", lambda state: None, device=True)
+        provider = Provider("chatgpt", "chatgpt", login_url="https://llm.company.test")
+        login = Login(provider.backend.login(provider, "chatgpt", device=True), lambda state: None)
         login.start()
         assert login.wait(30)
         return login.state.message

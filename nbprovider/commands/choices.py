@@ -7,7 +7,6 @@ from nbprovider.commands.models import model_ids, saved_config
 from nbprovider.commands.table import command
 from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
-from nbprovider.providers.auth.select import credential_for
 from nbprovider.providers.checks import NAME
 from nbprovider.providers.config import MAX_CHAIN
 from nbprovider.providers.editing import NotSaved, assign, editing
@@ -28,7 +27,7 @@ def use(model_id: str, no_save: bool = False) -> Report:
     route = route_for(provider, model)
     report: Report = [f"Active model: `{route.id}`"]
     try:
-        credential_for(config, provider)
+        provider.backend.credential(config, provider)
     except ProviderNotConfigured as missing:
         if provider.profile.cannot_activate:
             raise ProviderNotConfigured(
@@ -90,7 +89,8 @@ def _unusable(entry: str) -> Caveat | None:
     """Said now, rather than during the outage that the chain is for."""
     config = load_config()
     try:
-        credential_for(config, chain_route(config, entry).provider)
+        provider = chain_route(config, entry).provider
+        provider.backend.credential(config, provider)
     except ConfigError as problem:
         return Caveat(f"The chain would stop at `{entry}`: {problem.cause} {problem.remedy}")
     return None

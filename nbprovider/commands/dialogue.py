@@ -63,7 +63,7 @@ def setup(console: Console, text: bool = False) -> Report:
     config = load_config()
     provider = login.named_provider(config, provider.name)
     state = readiness(config, provider)
-    if not state.usable or (provider.type == CUSTOM and not provider.api_key):
+    if not state.usable or (provider.is_custom and not provider.api_key):
         _confirm(console, log_in(console, provider))
     return choices.use(f"{provider.name}/{_choose_model(console, provider.name)}")
 
@@ -72,17 +72,21 @@ def log_in(console: Console, provider: Provider, device: bool = False) -> Report
     profile = provider.profile
     if device or not login.takes_key(provider):
         return _sign_in(console, provider, device)
-    if profile.auth == "aws":
+    if provider.backend.check_label:
         try:
-            console.say(*bridge.run(lambda: login.check_aws(provider.name)))
+            console.say(*bridge.run(lambda: login.describe(provider.name)))
         except NbProviderError as problem:
             console.say(with_tilde(str(problem)))
     if profile.keys_url:
         console.say(f"Keys are made at {profile.keys_url}")
-    otherwise = "sign in with a browser" if profile.login_flow else "change nothing"
+    otherwise = "sign in with a browser" if provider.backend.issuer else "change nothing"
     if key := console.ask(f"API key for {provider.name} (or Enter, to {otherwise})", secret=True):
         return login.store_key(provider.name, key)
-    return _sign_in(console, provider, False) if profile.login_flow else [Confirmation("No key was stored.")]
+    return (
+        _sign_in(console, provider, False)
+        if provider.backend.issuer
+        else [Confirmation("No key was stored.")]
+    )
 
 
 @command("login PROVIDER [--text] [--device]", complete=provider_names)

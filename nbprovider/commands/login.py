@@ -1,6 +1,5 @@
 """Storing a key, signing in, and undoing either."""
 
-import importlib
 from collections.abc import Callable
 
 from nbprovider.commands import choices
@@ -11,15 +10,13 @@ from nbprovider.errors import InputError, ProviderNotConfigured
 from nbprovider.providers import secrets
 from nbprovider.providers.auth.keys import find_key
 from nbprovider.providers.auth.login import Login, LoginState
-from nbprovider.providers.auth.select import aws_credential
-from nbprovider.providers.catalog import CUSTOM
 from nbprovider.providers.config import Config
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import SECRET_PREFIX, Provider
 from nbprovider.providers.readiness import active_provider, with_tilde
 from nbprovider.providers.routes import provider_named
-from nbprovider.providers.stored_keys import KEY_SUFFIX, finds_key_unaided, new_key_name, own_keys
+from nbprovider.providers.stored_keys import KEY_SUFFIX, new_key_name, own_keys
 from nbprovider.report import Confirmation, NextStep, Report
 from nbprovider.runtime import bridge
 
@@ -29,9 +26,9 @@ def login_provider(name: str, *stray_words: str, device: bool = False) -> Provid
     if stray_words:
         refuse_key(*stray_words)
     provider = named_provider(load_config(), name)
-    if provider.profile.auth == "in_process":
+    if not (provider.backend.takes_key or provider.backend.issuer):
         raise InputError(f"`{provider.name}` needs no key.", f"`%llm use {provider.name}` makes it Active.")
-    if device and not provider.profile.login_flow:
+    if device and not provider.backend.issuer:
         raise InputError(f"`{provider.name}` has no sign-in by code.", "Leave out `--device`.")
     return provider
 
@@ -41,13 +38,13 @@ def named_provider(config: Config, name: str) -> Provider:
     if config.provider(name) is None and len(name) > LONGEST_LIKELY_NAME:
         refuse_key(name)
     provider = provider_named(config, name)
-    if provider.type == CUSTOM and provider.name not in config.blocks:
+    if provider.is_custom and provider.name not in config.blocks:
         raise InputError("A custom endpoint needs its address first.", "Run `%llm endpoint NAME URL`.")
     return provider
 
 
 def takes_key(provider: Provider) -> bool:
-    return provider.profile.auth not in ("oauth", "in_process")
+    return provider.backend.takes_key
 
 
 def store_key(name: str, text: str) -> Report:
@@ -66,8 +63,7 @@ def start_sign_in(name: str, on_change: Callable[[LoginState], None], device: bo
     config = load_config()
     provider = named_provider(config, name)
     owner = new_key_name(config, provider).removesuffix(KEY_SUFFIX) if takes_key(provider) else provider.name
-    flow = importlib.import_module(f"nbprovider.providers.auth.{provider.profile.login_flow}")
-    login: Login = flow.login(owner, provider.issuer, on_change, device)
+    login = Login(provider.backend.login(provider, owner, device), on_change)
     login.start()
     return login
 
@@ -80,10 +76,11 @@ def finish_sign_in(name: str, state: LoginState) -> Report:
     return [Confirmation(with_tilde(state.message)), *_activate(config, provider)]
 
 
-async def check_aws(name: str) -> Report:
-    """Find credentials through the chain that requests use."""
+async def describe(name: str) -> Report:
+    """What this machine has for the provider, such as the credentials that requests would use."""
     config = load_config()
-    return [await aws_credential(config, provider_named(config, name)).describe()]
+    provider = provider_named(config, name)
+    return [await provider.backend.describe(config, provider)]
 
 
 @command("logout PROVIDER", complete=provider_names)
@@ -91,9 +88,8 @@ def logout(name: str) -> Report:
     """Remove a stored key or sign-in."""
     config = load_config()
     provider = named_provider(config, name)
-    if provider.profile.auth == "oauth":
-        flow = importlib.import_module(f"nbprovider.providers.auth.{provider.profile.login_flow}")
-        was = bridge.run(lambda: flow.logout(provider.name, provider.issuer))
+    if provider.backend.issuer and not provider.backend.takes_key:
+        was = bridge.run(lambda: provider.backend.logout(provider))
         return [
             f"Signed out of `{provider.name}`." if was else f"You were not signed in to `{provider.name}`."
         ]
@@ -133,7 +129,7 @@ def _attach(config: Config, provider: Provider, secret: str, store: Callable[[],
     names_another = (
         provider.api_key.startswith(SECRET_PREFIX) or provider.plaintext_key or provider.api_key_env
     )
-    unaided = finds_key_unaided(provider) and secret == provider.key_name and not names_another
+    unaided = provider.is_built_in and secret == provider.key_name and not names_another
     if unaided or provider.api_key == SECRET_PREFIX + secret:
         return store()
     # Inside the edit, so that nothing is stored if the settings are read-only.

@@ -69,11 +69,8 @@ async def discover(config: Config, provider: Provider) -> Listing:
         discovered[provider.name] = await list_models(config, provider)
     except NbProviderError as error:
         return Listing(provider.name, [], error)
-    if not discovered[provider.name] and provider.profile.discovery == "tags":
-        return Listing(
-            provider.name, [], advice=f"Get one with `ollama pull {provider.profile.default_model}`."
-        )
-    return Listing(provider.name, discovered[provider.name])
+    models = discovered[provider.name]
+    return Listing(provider.name, models, advice="" if models else provider.backend.if_no_models)
 
 
 @command("models [PROVIDER] [FILTER]", complete=provider_names)

@@ -42,7 +42,7 @@ _OFFERED_VALUES = {
 
 
 def _endpoint_names(cursor: Cursor) -> list[str]:
-    return [name for name, block in saved_config().blocks.items() if block.type == CUSTOM]
+    return [name for name, block in saved_config().blocks.items() if block.is_custom]
 
 
 def _assignments(cursor: Cursor) -> list[str]:
@@ -58,7 +58,7 @@ def endpoint(name: str, url: str, wire: str | None = None) -> Report:
     check_no_key(name, url, wire)
     config = load_config()
     known = config.provider(name := _checked("name", name))
-    if known and known.type != CUSTOM:
+    if known and not known.is_custom:
         raise InputError(
             f"`{name}` is {known.profile.label}, not a custom endpoint.",
             f"Give the endpoint another name, or run `%llm set {name} base_url=URL`.",
@@ -107,7 +107,7 @@ def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> Report:
         else:
             keys = (*SIMPLE_KEYS, "model_transports.MODEL", "headers.NAME")
             raise InputError("A provider has no such setting.", suggest(path, keys))
-    if values.get("base_url") and provider.profile.auth != "aws":
+    if values.get("base_url") and not provider.backend.regional:
         values["base_url"] = _address(values["base_url"])
     return _change(config, provider, values)
 
@@ -150,7 +150,7 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Re
         Confirmation(f"Saved for `{provider.name}`: {', '.join(f'`{key}`' for key in values)}.")
     ]
     moves = "base_url" in values and _origin(values["base_url"] or "") != _origin(provider.base_url)
-    dropped = _left_behind(config, provider, values) if moves and provider.type == CUSTOM else {}
+    dropped = _left_behind(config, provider, values) if moves and provider.is_custom else {}
     with editing(config.path) as draft:
         draft.set_provider(provider, **{**values, **dropped})
     if dropped:
@@ -160,7 +160,7 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Re
     if moves:
         discovered.pop(provider.name, None)
         changed = named_provider(load_config(), provider.name)
-        if changed.type != CUSTOM:
+        if not changed.is_custom:
             report.append(f"Its prompts, with any key that it has, now go to {destination(changed)}.")
     return [*report, *_became_active(config, provider.name)]
 

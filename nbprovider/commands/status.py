@@ -122,15 +122,13 @@ def _providers(config: Config, states: dict[str, Readiness], active: str) -> Rep
     return [
         Table(("Provider", "State", "Credential", "Address"), rows),
         f"Not set up: {', '.join(others)}." if others else "",
-        *(_detected() for provider in config.providers() if _only_detected(provider, states)),
+        *(_detected(config, provider) for provider in config.providers() if _only_detected(provider, states)),
     ]
 
 
 def _only_detected(provider: Provider, states: dict[str, Readiness]) -> bool:
-    return provider.profile.detectable and not states[provider.name].usable
+    return provider.backend.detectable and not states[provider.name].usable
 
 
-def _detected() -> str:
-    from nbprovider.providers.auth.opencode import detect
-
-    return bridge.run(detect).message
+def _detected(config: Config, provider: Provider) -> str:
+    return bridge.run(lambda: provider.backend.describe(config, provider))

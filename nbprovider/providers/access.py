@@ -3,15 +3,15 @@
 from nbprovider.errors import ConfigError, ProviderNotConfigured
 from nbprovider.events import Emit
 from nbprovider.providers.auth.credential import Credential
-from nbprovider.providers.auth.keys import Key, KeyCredential
-from nbprovider.providers.auth.select import aws_credential, credential_for
 from nbprovider.providers.config import Config
+from nbprovider.providers.headers import routing_digest
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, provider_named
+from nbprovider.wire.wires import wire_named
 
 
 async def check_access(config: Config, route: Route) -> Credential:
     """Raises if a request could not be authorised. Sends no prompt and downloads nothing."""
-    credential = credential_for(config, route.provider, route.wire)
+    credential = route.provider.backend.credential(config, route.provider, _key_header(route))
     await credential.check()
     return credential
 
@@ -19,8 +19,9 @@ async def check_access(config: Config, route: Route) -> Credential:
 def check_default(config: Config) -> None:
     """A `default_provider` that cannot work is a mistake to mend before anything is sent anywhere."""
     if config.default_provider and kept_active(config) is None:
+        provider = provider_named(config, default_provider_name(config))
         try:
-            credential_for(config, provider_named(config, default_provider_name(config)))
+            provider.backend.credential(config, provider)
         except ProviderNotConfigured as error:
             raise ConfigError(
                 f'default_provider = "{config.default_provider}" cannot be used: {error.cause}',
@@ -29,32 +30,35 @@ def check_default(config: Config) -> None:
 
 
 async def addressed(config: Config, route: Route) -> Route:
-    """The route with the address that AWS's settings give, where it has none of its own."""
-    if route.provider.profile.auth == "aws" and not route.base_url:
-        return route._replace(
-            base_url=await aws_credential(config, route.provider).endpoint("bedrock-runtime")
-        )
-    return route
+    """The route with the address that its backend finds, where it has none of its own."""
+    found = await route.provider.backend.find_address(config, route.provider)
+    return route._replace(base_url=found) if found else route
 
 
 def model_identity(config: Config, route: Route) -> str:
-    """What sets this model apart from others of its name and address: a local file's size and time."""
-    return ""
+    """What decides which model answers, besides address and id: a local file, and headers that route.
+
+    Blank where there is neither. It holds no header's value, and a new key leaves it as it was.
+    """
+    parts = route.provider.backend.identity(route.model), routing_digest(route.provider)
+    return " ".join(filter(None, parts))
 
 
 async def open_route(
     config: Config, route: Route, emit: Emit, *, images: bool = False
 ) -> tuple[Route, Credential]:
     """Starts the embedded model, if that is the route's. With `images`, asks whether the model sees them."""
-    if route.provider.profile.auth == "in_process":
-        from nbprovider.providers.embedded.server import serve
+    provider, backend = route.provider, route.provider.backend
+    opened = await backend.open(config, provider, route.model, _key_header(route), emit)
+    route = route._replace(base_url=opened.base_url or route.base_url, model=opened.model or route.model)
+    if images:
+        from nbprovider.providers.discovery import api_of
 
-        served = await serve(route.model, emit, context_window=route.provider.context_window)
-        credential = KeyCredential(Key(served.key, "this process"))
-        return route._replace(model=served.model, base_url=served.base_url), credential
-    checked = await check_access(config, route)
-    if images and route.provider.profile.discovery == "tags":
-        from nbprovider.providers.discovery import sees_images
+        sees = await backend.sees_images(provider, route.model, api_of(config, provider))
+        if sees is not None:
+            route = route._replace(quirks=route.quirks._replace(images=sees))
+    return route, opened.credential
 
-        route = route._replace(quirks=route.quirks._replace(images=await sees_images(route, checked)))
-    return await addressed(config, route), checked
+
+def _key_header(route: Route) -> str:
+    return wire_named(route.wire).ACCESS.key_header

@@ -1,8 +1,14 @@
 """Every built-in provider, one row each."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from nbprovider.providers.backends.api_key import ApiKey, CustomEndpoint, OpenCode, OpenRouter
+from nbprovider.providers.backends.aws import Aws
+from nbprovider.providers.backends.base import Backend
+from nbprovider.providers.backends.chatgpt import ChatGpt
+from nbprovider.providers.backends.embedded import Embedded
+from nbprovider.providers.backends.ollama import Ollama
 from nbprovider.wire.target import WireName
 
 # The wires that a user may choose for a provider or a model.
@@ -24,16 +30,9 @@ class Profile(NamedTuple):
     base_url: str = ""
     default_model: str = ""
     wire: WireName = "chat_completions"
-    auth: Literal["key", "optional_key", "oauth", "aws", "in_process"] = "key"
-    key_env: tuple[str, ...] = ()
-    # Blank: `Authorization: Bearer`, or the wire's own header.
-    key_header: str = ""
+    backend: Backend = ApiKey(optional=True)
     base_url_env: str = ""
     keys_url: str = ""
-    # The browser sign-in's issuer, and the module of `auth/` that speaks to it.
-    login_url: str = ""
-    login_flow: str = ""
-    discovery: Literal["models", "paged", "slugs", "tags", "aws", "local", "none"] = "models"
     headers: Mapping[str, str] = {}
     # For a wire or for "models": an ending of the base URL, and what replaces it.
     paths: Mapping[str, tuple[str, str]] = {}
@@ -41,9 +40,7 @@ class Profile(NamedTuple):
     prices: str = ""
     # Prefixes that always mean a provider of this type, whatever its block is called.
     reserved: tuple[str, ...] = ()
-    # Whether its command-line tool is looked for, and what to say when it is used or made Active unset.
-    detectable: bool = False
-    unconfigured: str = ""
+    # What to say when it is made Active without a key. Blank: that is allowed.
     cannot_activate: str = ""
     # Remedies for a server that the user runs.
     if_unreachable: str = ""
@@ -65,7 +62,7 @@ _ROWS = (
         "https://api.openai.com/v1",
         "gpt-6-luna",
         wire="responses",
-        key_env=("OPENAI_API_KEY",),
+        backend=ApiKey("OPENAI_API_KEY"),
         base_url_env="OPENAI_BASE_URL",
         keys_url="https://platform.openai.com/api-keys",
         prices="openai",
@@ -77,10 +74,9 @@ _ROWS = (
         "https://api.anthropic.com/v1",
         "claude-sonnet-5-6",
         wire="anthropic_messages",
-        key_env=("ANTHROPIC_API_KEY",),
+        backend=ApiKey("ANTHROPIC_API_KEY"),
         base_url_env="ANTHROPIC_BASE_URL",
         keys_url="https://platform.claude.com/settings/keys",
-        discovery="paged",
         prices="anthropic",
         quirks={"messages_version": "2026-10-21", "cache_diagnostics": True},
     ),
@@ -90,10 +86,7 @@ _ROWS = (
         "https://chatgpt.com/backend-api/codex",
         "gpt-6-luna",
         wire="responses",
-        auth="oauth",
-        login_url="https://auth.openai.com",
-        login_flow="chatgpt",
-        discovery="slugs",
+        backend=ChatGpt(),
         headers={"originator": "nbprovider", "openai-beta": "responses=experimental"},
         quirks=_NO_CACHE_KEY
         | {
@@ -110,9 +103,7 @@ _ROWS = (
         "Amazon Bedrock",
         default_model="global.anthropic.claude-sonnet-5-6",
         wire="bedrock_converse",
-        auth="aws",
-        key_env=("AWS_BEARER_TOKEN_BEDROCK",),
-        discovery="aws",
+        backend=Aws("AWS_BEARER_TOKEN_BEDROCK"),
         prices="aws",
         quirks={"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
     ),
@@ -121,10 +112,8 @@ _ROWS = (
         "OpenRouter",
         "https://openrouter.ai/api/v1",
         "moonshotai/kimi-k2.6",
-        key_env=("OPENROUTER_API_KEY",),
+        backend=OpenRouter("OPENROUTER_API_KEY"),
         keys_url="https://openrouter.ai/keys",
-        login_url="https://openrouter.ai",
-        login_flow="openrouter",
         headers={"x-openrouter-title": "nbprovider"},
         prices="openrouter",
         quirks={"effort_field": "reasoning"},
@@ -134,11 +123,11 @@ _ROWS = (
         "OpenCode Go",
         "https://opencode.ai/inference/go/openai/v1",
         "deepseek-v4.1-flash",
-        key_env=("OPENCODE_API_KEY",),
+        backend=OpenCode(
+            "OPENCODE_API_KEY", if_missing="OpenCode peer path not configured; chat is not available."
+        ),
         paths={"models": ("/openai/v1", "/v1"), "anthropic_messages": ("/openai/v1", "/anthropic/v1")},
         reserved=("opencode", "opencode-go"),
-        detectable=True,
-        unconfigured="OpenCode peer path not configured; chat is not available.",
         cannot_activate="OpenCode cannot be Active until peer path is configured.",
         quirks={"session_header": "x-opencode-session", "leaves_only_on_quota": True},
     ),
@@ -147,11 +136,13 @@ _ROWS = (
         "xAI",
         "https://api.x.ai/v1",
         "grok-4.7",
-        key_env=("XAI_API_KEY",),
+        backend=ApiKey(
+            "XAI_API_KEY",
+            if_missing="xAI is misconfigured (missing API key or base URL); chat is not available.",
+        ),
         keys_url="https://console.x.ai",
         prices="x-ai",
         reserved=("xai",),
-        unconfigured="xAI is misconfigured (missing API key or base URL); chat is not available.",
         cannot_activate="xAI cannot be Active while misconfigured (set api_key + base_url).",
     ),
     Profile(
@@ -159,7 +150,7 @@ _ROWS = (
         "Groq",
         "https://api.groq.com/openai/v1",
         "openai/gpt-oss-120b",
-        key_env=("GROQ_API_KEY",),
+        backend=ApiKey("GROQ_API_KEY"),
         prices="groq",
         quirks=_NO_CACHE_KEY,
     ),
@@ -168,7 +159,7 @@ _ROWS = (
         "Together AI",
         "https://api.together.xyz/v1",
         "deepseek-ai/DeepSeek-V4.1-Flash",
-        key_env=("TOGETHER_API_KEY",),
+        backend=ApiKey("TOGETHER_API_KEY"),
         prices="together",
         quirks={"effort_field": "enabled"},
     ),
@@ -177,7 +168,7 @@ _ROWS = (
         "Fireworks AI",
         "https://api.fireworks.ai/inference/v1",
         "accounts/fireworks/routers/deepseek-flash-latest",
-        key_env=("FIREWORKS_API_KEY",),
+        backend=ApiKey("FIREWORKS_API_KEY"),
         prices="fireworks",
     ),
     Profile(
@@ -185,7 +176,7 @@ _ROWS = (
         "DeepSeek",
         "https://api.deepseek.com/v1",
         "deepseek-flash",
-        key_env=("DEEPSEEK_API_KEY",),
+        backend=ApiKey("DEEPSEEK_API_KEY"),
         prices="deepseek",
         quirks={
             "effort_field": "thinking",
@@ -199,7 +190,7 @@ _ROWS = (
         "Mistral AI",
         "https://api.mistral.ai/v1",
         "mistral-small-latest",
-        key_env=("MISTRAL_API_KEY",),
+        backend=ApiKey("MISTRAL_API_KEY"),
         prices="mistral",
         quirks=_NO_CACHE_KEY | {"usage_opt_in": False, "tool_id_length": 9, "user_may_follow_tool": False},
     ),
@@ -208,7 +199,7 @@ _ROWS = (
         "Perplexity",
         "https://api.perplexity.ai",
         "sonar",
-        key_env=("PERPLEXITY_API_KEY",),
+        backend=ApiKey("PERPLEXITY_API_KEY"),
         paths={"models": ("", "/v1")},
         prices="perplexity",
     ),
@@ -217,7 +208,7 @@ _ROWS = (
         "Google Gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "gemini-flash-latest",
-        key_env=("GEMINI_API_KEY",),
+        backend=ApiKey("GEMINI_API_KEY"),
         prices="google",
         quirks=_NO_CACHE_KEY | {"call_signature_stand_in": "skip_thought_signature_validator"},
     ),
@@ -225,8 +216,7 @@ _ROWS = (
         "azure",
         "Azure OpenAI",
         wire="responses",
-        key_env=("AZURE_OPENAI_API_KEY",),
-        key_header="api-key",
+        backend=ApiKey("AZURE_OPENAI_API_KEY", header="api-key"),
         prices="azure",
         quirks=_OPENAI_STYLE,
     ),
@@ -236,9 +226,8 @@ _ROWS = (
         "http://localhost:11434",
         "llama3.1",
         wire="ollama_chat",
-        auth="optional_key",
+        backend=Ollama(),
         base_url_env="OLLAMA_HOST",
-        discovery="tags",
         if_unreachable="Start it with `ollama serve`, or check OLLAMA_HOST and `base_url`.",
         if_model_missing="Download it with `ollama pull MODEL`, or pick one from `%llm models ollama`.",
         paths={"chat_completions": ("", "/v1"), "responses": ("", "/v1")},
@@ -249,20 +238,18 @@ _ROWS = (
         "lmstudio",
         "LM Studio",
         "http://localhost:1234/v1",
-        auth="optional_key",
-        key_env=("LM_API_TOKEN",),
+        backend=ApiKey("LM_API_TOKEN", optional=True),
         prices="free",
         quirks=_NO_CACHE_KEY | {"documents": False},
     ),
     Profile(
         "embedded",
         "Embedded model",
-        auth="in_process",
-        discovery="local",
+        backend=Embedded(),
         prices="free",
         quirks=_NO_CACHE_KEY | {"images": False, "documents": False, "efforts": ()},
     ),
-    Profile(CUSTOM, "Custom endpoint", auth="optional_key", key_env=("OPENAI_COMPATIBLE_API_KEY",)),
+    Profile(CUSTOM, "Custom endpoint", backend=CustomEndpoint("OPENAI_COMPATIBLE_API_KEY", optional=True)),
 )
 
 PROFILES: Mapping[str, Profile] = {row.id: row for row in _ROWS}

@@ -134,14 +134,14 @@ def _provider(table: dict[str, Any], where: str) -> Provider:
         raise ConfigError(
             f"{where}: that name is reserved for {owner.label}.", "Give the block another name."
         )
-    if profile.auth == "aws" and (region := _REGION.fullmatch(values.get("base_url", ""))):
+    if profile.backend.regional and (region := _REGION.fullmatch(values.get("base_url", ""))):
         values |= {"base_url": "", "aws_region": values.get("aws_region") or region[1]}
     for key in ("base_url", "login_url"):
         try:
             values[key] = values.get(key, "") and clean_base_url(values[key])
         except ValueError as problem:
             raise ConfigError(f"{where}: `{key}` {problem}.", "Correct that line.") from None
-    if profile.auth in ("aws", "oauth", "in_process") and values.keys() & {"transport", "model_transports"}:
+    if not profile.backend.any_wire and values.keys() & {"transport", "model_transports"}:
         raise ConfigError(f"{where}: {profile.label} has one wire only.", "Remove the transport settings.")
 
     provider = Provider(**values)

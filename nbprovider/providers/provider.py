@@ -1,20 +1,19 @@
 """A provider as the user has it: a catalog row, plus whatever a block of config.toml says."""
 
-import contextlib
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from nbprovider.errors import ConfigError
-from nbprovider.providers.catalog import PROFILES, Profile
+from nbprovider.providers import secrets
+from nbprovider.providers.backends.base import Backend
+from nbprovider.providers.catalog import CUSTOM, PROFILES, Profile
 from nbprovider.request import CachePolicy
 from nbprovider.wire.target import WireName
 
-SECRET_PREFIX = "secret:"
-DEFAULT_AWS_REGION = "us-east-1"
+SECRET_PREFIX = secrets.PREFIX
 _ENDPOINT = re.compile(r"(/chat/completions|/responses|/messages|/models|/api/chat|/api/tags)?/*$")
 _PLACEHOLDER = re.compile(r"your[-_ ].*|<.*>|.*\.\.\.|change[-_]?me|", re.IGNORECASE)
 
@@ -53,6 +52,29 @@ class Provider(NamedTuple):
     @property
     def profile(self) -> Profile:
         return PROFILES[self.type]
+
+    @property
+    def backend(self) -> Backend:
+        return self.profile.backend
+
+    @property
+    def service(self) -> str:
+        return self.profile.label
+
+    @property
+    def is_custom(self) -> bool:
+        """An endpoint of the user's own, which exists only as a block."""
+        return self.type == CUSTOM
+
+    @property
+    def is_built_in(self) -> bool:
+        """A catalog row under its own name. It reads `key_name` with no reference to it."""
+        return self.name == self.type != CUSTOM
+
+    @property
+    def wire(self) -> WireName:
+        """For any model that `model_transports` does not name."""
+        return self.transport or self.profile.wire
 
     @property
     def default_model(self) -> str:
@@ -95,36 +117,11 @@ class Provider(NamedTuple):
 
     @property
     def if_credentials_refused(self) -> str:
-        if self.profile.auth != "aws":
-            return ""
-        login = "aws sso login" + (f" --profile {self.aws_profile}" if self.aws_profile else "")
-        return f"If the credentials expired, run `{login}`. Otherwise check the IAM policy and model access."
+        return self.backend.if_refused(self)
 
     @property
     def if_model_missing(self) -> str:
         return self.profile.if_model_missing
-
-    @property
-    def issuer(self) -> str:
-        return self.login_url or self.profile.login_url
-
-    @property
-    def region(self) -> str:
-        names = ("AWS_REGION", "AWS_DEFAULT_REGION")
-        named = self.aws_region or next(filter(None, map(os.environ.get, names)), "")
-        return named or _profile_region(self.aws_profile) or DEFAULT_AWS_REGION
-
-
-def _profile_region(profile: str) -> str:
-    """Where AWS's own tools would send the request. A broken file is reported when credentials are read."""
-    import configparser
-
-    profile = profile or os.environ.get("AWS_PROFILE") or "default"
-    settings = configparser.RawConfigParser(strict=False)
-    with contextlib.suppress(configparser.Error, UnicodeError, RuntimeError):
-        settings.read(Path(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser(), "utf-8")
-    region = settings.get(f"profile {profile}", "region", fallback="")
-    return region or settings.get(profile, "region", fallback="")
 
 
 def clean_base_url(text: str) -> str:

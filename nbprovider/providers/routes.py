@@ -41,14 +41,13 @@ class Route(NamedTuple):
 
 def route_for(provider: Provider, model: str = "") -> Route:
     """A blank model means the provider's default."""
-    profile = provider.profile
     model = model or provider.default_model
-    if not model and profile.auth != "in_process":
+    if not model and not provider.backend.picks_model:
         raise ConfigError(
             f"`{provider.name}` has no default model.",
             f"Name one as `{provider.name}/MODEL`; `%llm models {provider.name}` lists them.",
         )
-    wire = provider.model_transports.get(model) or provider.transport or profile.wire
+    wire = provider.model_transports.get(model) or provider.wire
     quirks = quirks_for(provider.type, wire, model)
     if provider.supports_vision is not None:
         quirks = quirks._replace(images=provider.supports_vision)
@@ -94,7 +93,7 @@ def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
     active = provider_named(config, active_id(config).partition("/")[0])
     # Other tools write `provider:model`. On a server whose ids have tags, `mistral:7b` is a model.
     head, *rest = re.split(r"[:\\]", model_id, maxsplit=1)
-    if rest and active.profile.discovery != "tags" and (match := mistyped(head.removesuffix("-chat"), names)):
+    if rest and not active.backend.tagged_ids and (match := mistyped(head.removesuffix("-chat"), names)):
         raise ConfigError(
             f"`{model_id}` needs a slash after its provider.",
             f"Did you mean `{match}/{rest[0]}`? For a model of that name, write `{active.name}/{model_id}`.",
@@ -144,7 +143,8 @@ def default_provider_name(config: Config) -> str:
     with_keys = [
         profile.id
         for profile in PROFILES.values()
-        if profile.id != CUSTOM and any(os.environ.get(name, "").strip() for name in profile.key_env)
+        if profile.id != CUSTOM
+        and any(os.environ.get(name, "").strip() for name in profile.backend.variables)
     ]
     if len(with_keys) == 1:
         return with_keys[0]

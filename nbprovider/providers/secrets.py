@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nbprovider import redaction
-from nbprovider.errors import ConfigError
+from nbprovider.errors import ConfigError, ProviderNotConfigured
 from nbprovider.runtime import paths
 from nbprovider.runtime.files import PRIVATE, replace_file
 
+# In config.toml, what follows this is the name of a stored secret.
+PREFIX = "secret:"
 KEYRING = "the keyring"
 MAX_KEY_CHARACTERS = 16_384
 _VERSION = 1
@@ -56,6 +58,18 @@ def read(name: str) -> Secret | None:
                 "Enter it again with `%llm login PROVIDER`.",
             )
     return None
+
+
+def referenced(provider: str, reference: str) -> Secret:
+    """The secret that a provider's block names."""
+    check_name(name := reference.removeprefix(PREFIX).strip())
+    if secret := read(name):
+        return secret
+    raise ProviderNotConfigured(
+        provider,
+        f"`{provider}` refers to the secret `{name}`, which is not stored.",
+        f"Run `%llm login {provider}`, or correct the reference in config.toml.",
+    )
 
 
 def write(name: str, value: str) -> str:

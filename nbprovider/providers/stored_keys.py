@@ -1,16 +1,10 @@
 """Which stored secrets belong to which provider."""
 
 from nbprovider.providers import secrets
-from nbprovider.providers.catalog import CUSTOM
 from nbprovider.providers.config import Config
 from nbprovider.providers.provider import SECRET_PREFIX, Provider
 
 KEY_SUFFIX = ".api_key"
-
-
-def finds_key_unaided(provider: Provider) -> bool:
-    """A built-in reads `key_name` with no reference to it."""
-    return provider.name == provider.type != CUSTOM
 
 
 def new_key_name(config: Config, provider: Provider) -> str:
@@ -30,7 +24,7 @@ def own_keys(config: Config, provider: Provider) -> list[str]:
 def _used_by_others(config: Config, provider: Provider) -> set[str]:
     others = [other for other in config.providers() if other.name != provider.name]
     referenced = {_named_in(text) for other in others for text in (other.api_key, *other.headers.values())}
-    return referenced | {other.key_name for other in others if finds_key_unaided(other)}
+    return referenced | {other.key_name for other in others if other.is_built_in}
 
 
 def _named_in(text: str) -> str:

@@ -22,6 +22,8 @@ from nbprovider.wire.sse import Lines
 from nbprovider.wire.target import Target
 from nbprovider.wire.thinking import output_limit, thinking_fields
 
+ACCESS = encoding.Access()
+
 
 def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks, documents = route.quirks, numbers(1)

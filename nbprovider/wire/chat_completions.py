@@ -15,6 +15,7 @@ from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
 
+ACCESS = encoding.Access()
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 
 

@@ -3,12 +3,22 @@
 import base64
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
 from nbprovider.messages import Attachment, Json, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request, ToolSpec
+from nbprovider.wire.quirks import Quirks
+
+
+class Access(NamedTuple):
+    """How a wire's hosts want to be addressed. Each wire has one, as `ACCESS`."""
+
+    # Blank: the provider's own header, or `Authorization: Bearer`.
+    key_header: str = ""
+    listing_headers: Callable[[Quirks], dict[str, str]] = lambda quirks: {}
 
 
 class Encoded(NamedTuple):

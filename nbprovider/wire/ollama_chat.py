@@ -16,6 +16,7 @@ from nbprovider.wire.sse import Lines
 from nbprovider.wire.target import Target
 from nbprovider.wire.tokens import estimate_input
 
+ACCESS = encoding.Access()
 _FIELDS = (
     "options",
     "format",

@@ -13,6 +13,7 @@ from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
 
+ACCESS = encoding.Access()
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 # The subscription backend refuses a request without instructions.
 _NEUTRAL_INSTRUCTIONS = "You are a helpful assistant."

@@ -7,11 +7,12 @@ from typing import Protocol, cast
 from nbprovider.request import Request
 from nbprovider.wire import decoding
 from nbprovider.wire.caching import CacheRules
-from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.encoding import Access, Encoded
 from nbprovider.wire.target import Target, WireName
 
 
 class Wire(Protocol):
+    ACCESS: Access
     Decoder: type[decoding.Decoder]
 
     def encode(self, request: Request, route: Target, stream: bool) -> Encoded:

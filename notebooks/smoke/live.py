@@ -6,7 +6,6 @@ import os
 from IPython.core.error import StdinNotImplementedError
 
 import nbprovider
-from nbprovider.providers.auth.select import credential_for
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import provider_named
 
@@ -47,8 +46,9 @@ def by_hand(step):
 
 def _has_credentials(name):
     config = load_config()
+    provider = provider_named(config, name)
     try:
-        credential_for(config, provider_named(config, name))
+        provider.backend.credential(config, provider)
     except nbprovider.ProviderNotConfigured:
         return False
     return True

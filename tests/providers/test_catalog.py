@@ -11,7 +11,7 @@ from nbprovider.runtime import bridge
 from tests.fakes import Call, Fail, Raw, Say
 from tests.support.providers import KEY
 
-KEYED = [name for name, profile in PROFILES.items() if profile.auth not in ("oauth", "in_process")]
+KEYED = [name for name, profile in PROFILES.items() if profile.backend.takes_key]
 IMAGE = Attachment(b"\x89PNG\r\n\x1a\n" + bytes(20), "image/png", "plot")
 PDF = Attachment(b"%PDF-1.4 tiny", "application/pdf", "report v2.pdf")
 

@@ -7,6 +7,7 @@ import pytest
 
 from nbprovider import ConfigError, ask
 from nbprovider.providers import secrets
+from nbprovider.providers.backends.aws import region
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import resolve
@@ -91,7 +92,7 @@ def test_the_legacy_table_comes_last_and_a_block_wins(load):
 @pytest.mark.parametrize("written", ["eu-west-1", "https://bedrock-runtime.eu-west-1.amazonaws.com"])
 def test_a_region_in_base_url_is_moved(load, written):
     block = load(f'[[provider]]\nname = "bedrock"\nbase_url = "{written}"\n').blocks["bedrock"]
-    assert (block.base_url, block.region) == ("", "eu-west-1")
+    assert (block.base_url, region(block)) == ("", "eu-west-1")
 
 
 @pytest.mark.parametrize(
@@ -232,6 +233,6 @@ def test_a_variable_written_as_a_key_is_not_sealed(load, written):
 def test_an_aws_profile_brings_its_region(load, home, monkeypatch):
     (home / "aws-config").write_text("[default]\nregion = ap-south-1\n[profile work]\nregion = eu-west-1\n")
     config = load('[[provider]]\nname = "work"\ntype = "bedrock"\naws_profile = "work"\n')
-    assert [config.provider(name).region for name in ("work", "bedrock")] == ["eu-west-1", "ap-south-1"]
+    assert [region(config.provider(name)) for name in ("work", "bedrock")] == ["eu-west-1", "ap-south-1"]
     monkeypatch.setenv("AWS_REGION", "us-west-2")
-    assert config.provider("work").region == "us-west-2"
+    assert region(config.provider("work")) == "us-west-2"

@@ -81,10 +81,12 @@ def test_an_unchanged_store_is_not_read_again(small_keyring, monkeypatch):
 
 def test_other_processes_writes_are_all_kept_seen_and_masked():
     secrets.write("0.0", "old")
-    writers = [elsewhere(f"for i in range(5): secrets.write(f'{n}.{{i}}', 'from-afar')") for n in range(3)]
+    writers = [
+        elsewhere(f"for i in range(5): secrets.write(f'{n}.{{i}}', 'from-afar-7f3a')") for n in range(3)
+    ]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
-    assert [secrets.read(name).value for name in secrets.names()] == ["from-afar"] * 15
-    assert redaction.mask("from-afar") == redaction.MASK
+    assert [secrets.read(name).value for name in secrets.names()] == ["from-afar-7f3a"] * 15
+    assert redaction.mask("from-afar-7f3a") == redaction.MASK
 
 
 def test_a_record_too_large_for_the_keyring_moves_to_the_file(small_keyring, home):

@@ -49,7 +49,7 @@ async def auth(subject: Subject) -> Verdict:
 
 async def discovery(subject: Subject) -> Verdict:
     provider = subject.route.provider
-    if not provider.discover_models or provider.profile.discovery == "none":
+    if not provider.discover_models:
         return "not applicable", "Discovery is off for this provider."
     if models := await list_models(subject.config, provider):
         return "pass", f"{len(models):,} listed."

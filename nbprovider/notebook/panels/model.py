@@ -11,7 +11,7 @@ from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Note, Part
 from nbprovider.notebook.panels.sign_in import WIRES
 from nbprovider.notebook.render.markup import sentence
-from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
+from nbprovider.providers.catalog import TRANSPORTS
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
@@ -51,7 +51,7 @@ class ModelPicker(Part):
         )
         self.on_enter(self._search, self._pick_typed)
         self._choices = self.control(ipywidgets.Select, self._pick, "nbp-indent", rows=5)
-        label = "Refresh from AWS" if provider.profile.auth == "aws" else "Refresh"
+        label = provider.backend.refresh_label
         self.items = [self._search, self.button(label, self.discover), self._choices, self._note.widget]
 
     def refresh(self, config: Config) -> None:
@@ -171,7 +171,7 @@ class ModelOptions(Part):
         )
         fields = [self._effort]
         self._wire = None
-        if provider.type == CUSTOM or provider.model_transports or provider.profile.paths.keys() & TRANSPORTS:
+        if provider.is_custom or provider.model_transports or provider.profile.paths.keys() & TRANSPORTS:
             save = self.saving(problem, self._save_wire)
             options = [("The default wire", ""), *WIRES]
             self._wire = self.control(

@@ -12,7 +12,6 @@ from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, chip_html
 from nbprovider.notebook.panels.sign_in import WIRES, SignIn
 from nbprovider.notebook.render.markup import escape, sentence
-from nbprovider.providers.catalog import CUSTOM
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
@@ -160,7 +159,7 @@ def _heading(title: str, aside: str) -> str:
 
 
 def _label(provider: Provider) -> str:
-    return provider.profile.label if provider.name == provider.type != CUSTOM else provider.name
+    return provider.profile.label if provider.is_built_in else provider.name
 
 
 def _chip(config: Config, provider: Provider, active: bool) -> Chip:

@@ -11,20 +11,17 @@ from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.part import Part, Widget, link_html, set_visible
 from nbprovider.notebook.render.markup import escape, sentence
 from nbprovider.providers.auth.login import Login, LoginState
-from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
+from nbprovider.providers.backends.base import NO_KEY, Readiness
+from nbprovider.providers.catalog import TRANSPORTS
 from nbprovider.providers.config import Config
 from nbprovider.providers.provider import Provider
-from nbprovider.providers.readiness import NO_KEY, readiness
+from nbprovider.providers.readiness import readiness
 from nbprovider.providers.routes import provider_named
 from nbprovider.providers.stored_keys import own_keys
 from nbprovider.report import Block, Confirmation, NextStep
 from nbprovider.runtime import bridge
 
 WIRES = [(label, wire) for wire, label in TRANSPORTS.items()]
-_PRIVATE_CONTRACT = "Uses your subscription, through a private contract that its vendor does not support."
-_DOWNLOAD = (
-    "Runs on this machine, with no key. Its first use downloads the model: about 1 GB for the default."
-)
 
 
 class SignIn(Part):
@@ -40,44 +37,35 @@ class SignIn(Part):
         label = "Remove key" if login.takes_key(provider) else "Sign out"
         self._logout = self.button(label, self.saving(self._note, self._log_out), "nbp-hidden")
         self.items = self._address_fields(provider)
-        if provider.profile.login_flow:
+        if provider.backend.issuer:
             self.browser = self.add(BrowserSignIn(panel, provider, on_change))
             self.items += self.browser.items
         if login.takes_key(provider):
             self.items += self._key_field(provider)
         self.items += self._state, self._logout, self._note.widget
-        if provider.profile.detectable:
+        if provider.backend.detectable:
             self.items.append(self._detection())
 
     def refresh(self, config: Config) -> None:
         provider = provider_named(config, self._name)
         for key, field in self._fields.items():
-            field.value = getattr(provider, key) or ("chat_completions" if key == "transport" else "")
+            field.value = getattr(provider, key) or (provider.wire if key == "transport" else "")
         state = readiness(config, provider)
-        signed_in = provider.profile.auth == "oauth" and state.usable
-        self._state.value = _state_html(provider, state.detail, signed_in)
+        signed_in = provider.backend.issuer and not provider.backend.takes_key and state.usable
+        self._state.value = _state_html(provider, state)
         stored = bool(provider.api_key or own_keys(config, provider))
-        set_visible(self._logout, signed_in or stored)
+        set_visible(self._logout, bool(signed_in) or stored)
         if self._key:
             self._key.replaces = stored or state.usable
 
     def _address_fields(self, provider: Provider) -> list[Widget]:
-        def field(key: str, label: str, placeholder: str) -> Widget:
+        rows = []
+        for key, label, placeholder in provider.backend.fields(provider, provider.profile.base_url):
             self._fields[key] = self.text(label, self._setter(key), placeholder)
-            return self._fields[key]
-
-        profile = provider.profile
-        if profile.auth == "aws":
-            test = self.button("Test AWS connection", self._test_aws)
-            return [
-                field("aws_profile", "Profile", "AWS_PROFILE, or the default credential chain"),
-                field("aws_region", "Region", provider.region),
-                test,
-            ]
-        if profile.auth == "in_process" or (profile.base_url and profile.auth != "optional_key"):
-            return []
-        rows = [field("base_url", "Base URL", profile.base_url or "https://…")]
-        if provider.type == CUSTOM:
+            rows.append(self._fields[key])
+        if provider.backend.check_label:
+            rows.append(self.button(provider.backend.check_label, self._check))
+        if provider.is_custom:
             wire = self.control(
                 ipywidgets.Dropdown, self._setter("transport"), description="Default wire", options=WIRES
             )
@@ -86,18 +74,16 @@ class SignIn(Part):
         return rows
 
     def _key_field(self, provider: Provider) -> list[Widget]:
-        optional = "" if provider.profile.auth == "key" else "Optional. "
+        optional = "" if provider.backend.needs_key else "Optional. "
         store = self.saving(self._note, self._store)
         self._key = self.add(KeyField(self.panel, self._note, store, f"{optional}Paste it and press Enter"))
         return self._key.items
 
     def _detection(self) -> Widget:
-        from nbprovider.providers.auth.opencode import detect
-
         note = self.note()
         note.say("Looking for its program…")
-        bridge.spawn(detect()).add_done_callback(
-            lambda done: self.later(lambda: note.say(done.result().message))
+        bridge.spawn(login.describe(self._name)).add_done_callback(
+            lambda done: self.later(lambda: note.say(*done.result()))
         )
         return note.widget
 
@@ -107,9 +93,9 @@ class SignIn(Part):
             self._note, lambda text: for_a_panel(providers.set_values(self._name, [(key, text.strip())]))
         )
 
-    def _test_aws(self) -> None:
-        self._note.say("Looking for AWS credentials…")
-        test = bridge.spawn(login.check_aws(self._name))
+    def _check(self) -> None:
+        self._note.say("Looking for credentials…")
+        test = bridge.spawn(login.describe(self._name))
         test.add_done_callback(lambda _: self.later(self.saving(self._note, test.result)))
 
     def _store(self, key: str) -> list[Block]:
@@ -191,17 +177,7 @@ def _steps_html(state: LoginState) -> str:
     return f'{link}{code}<div class="nbp-dim" style="margin-top:6px">{sentence(state.message)}</div>'
 
 
-def _state_html(provider: Provider, detail: str, signed_in: bool) -> str:
-    profile = provider.profile
-    if signed_in:
-        from nbprovider.providers.auth.chatgpt import signed_in_as
-
-        return sentence(f"Signed in as {signed_in_as(provider.name) or 'an account with no email'}.")
-    if profile.auth == "oauth":
-        return sentence(detail or _PRIVATE_CONTRACT)
-    if profile.auth == "in_process":
-        return sentence(_DOWNLOAD if detail == NO_KEY else detail)
-    if detail and detail != NO_KEY:
-        return sentence(detail[0].upper() + detail[1:])
-    variable = f"Or set `{profile.key_env[0]}`. " if profile.auth == "key" else ""
-    return sentence(variable) + (link_html(profile.keys_url, "Get a key") if profile.keys_url else "")
+def _state_html(provider: Provider, state: Readiness) -> str:
+    keys_url = provider.profile.keys_url if state.detail in ("", NO_KEY) else ""
+    link = f" {link_html(keys_url, 'Get a key')}" if keys_url else ""
+    return sentence(provider.backend.caption(provider, state)) + link

@@ -2,13 +2,10 @@
 
 import asyncio
 import contextlib
-import functools
-from collections.abc import Callable
 
-from nbprovider.errors import ConfigError, ProviderError, ProviderNotConfigured, Unavailable, Unreachable
+from nbprovider.errors import ConfigError, ProviderError, Unavailable, Unreachable
 from nbprovider.providers import secrets
-from nbprovider.providers.auth import chatgpt_login, chatgpt_tokens
-from nbprovider.providers.auth.login import Login, LoginState
+from nbprovider.providers.auth import chatgpt_tokens
 from nbprovider.providers.auth.oauth import Issuer
 from nbprovider.providers.auth.shared_call import shared_call
 from nbprovider.runtime.http import HttpRequest
@@ -45,19 +42,6 @@ class ChatGptCredential:
 
     async def _refresh(self, stale: str) -> chatgpt_tokens.Tokens:
         return await shared_call(chatgpt_tokens.refresh, self._issuer, stale)
-
-
-def login(provider: str, issuer: str, on_change: Callable[[LoginState], None], device: bool = False) -> Login:
-    """By browser, or by code if `device` is set or the browser's port is taken."""
-    return Login(functools.partial(chatgpt_login.sign_in, Issuer(provider, issuer), device), on_change)
-
-
-def signed_in_as(provider: str) -> str | None:
-    """The account's email, "" if it has none, or None with no usable sign-in."""
-    try:
-        return chatgpt_tokens.load(provider).email
-    except ProviderNotConfigured:
-        return None
 
 
 async def logout(provider: str, issuer: str) -> bool:

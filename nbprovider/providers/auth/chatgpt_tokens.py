@@ -81,6 +81,14 @@ def load(provider: str) -> Tokens:
     raise ProviderNotConfigured(provider, f"The saved sign-in to {provider} is damaged.", _sign_in(provider))
 
 
+def signed_in_as(provider: str) -> str | None:
+    """The account's email, "" if it has none, or None with no usable sign-in."""
+    try:
+        return load(provider).email
+    except ProviderNotConfigured:
+        return None
+
+
 def refresh(issuer: Issuer, stale: str) -> Tokens:
     """Saved tokens whose access token is not `stale`, unless the issuer hands that one out again."""
     name = secret_name(issuer.provider)

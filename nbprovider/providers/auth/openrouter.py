@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-from collections.abc import Callable
 
 from nbprovider.errors import LoginFailed
 from nbprovider.providers.auth import callback, oauth
@@ -11,12 +10,8 @@ from nbprovider.providers.auth.login import START_AGAIN, Login, LoginState, Wron
 _PASTE_INSTRUCTIONS = "Open the link and approve the sign-in, then paste the code that the page shows here."
 
 
-def login(provider: str, issuer: str, on_change: Callable[[LoginState], None], device: bool = False) -> Login:
+async def sign_in(issuer: oauth.Issuer, device: bool, login: Login) -> LoginState:
     """With `device` nothing listens on this machine, and the user pastes a code."""
-    return Login(functools.partial(_sign_in, oauth.Issuer(provider, issuer), device), on_change)
-
-
-async def _sign_in(issuer: oauth.Issuer, device: bool, login: Login) -> LoginState:
     if device:
         return await _get_key(issuer, login, {"key_label": oauth.APP_NAME}, _PASTE_INSTRUCTIONS)
     # OpenRouter has no `state`, so a path that cannot be guessed does its job.

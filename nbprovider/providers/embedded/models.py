@@ -1,5 +1,7 @@
 """Which model a name means, and where its file is kept. Cheap to import."""
 
+import functools
+import os
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -13,7 +15,7 @@ FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 GGUF = ".gguf"
 NAMING = f"Name a Hugging Face repository, as in {PROVIDER}/{DEFAULT_MODEL}, or the path of a {GGUF} file."
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/([\w./+-]+\.gguf))?", re.ASCII)
+_HUB_NAME = r"(?a)(\w[\w.-]*/\w[\w.-]*)(?:/([\w./+-]+\.gguf))?"
 # File names end at 255 bytes, and the lock and the unfinished download add to this one.
 _LONGEST_STORED_NAME = 230
 
@@ -43,6 +45,22 @@ def model_file(model: str) -> Path:
         raise ConfigError(f"There is no model file at {model[:200]}.", NAMING) from None
 
 
+def file_identity(model: str) -> str:
+    """Which file a path means now, for one `stat`. Blank for a hub model, whose name says it all."""
+    if not model.lower().endswith(GGUF) or _is_on_hub(model):
+        return ""
+    try:
+        status = os.stat(os.path.expanduser(model))  # noqa: PTH111, PTH116 - pathlib takes five times as long
+    except OSError:
+        return "no file"
+    return _identity(model, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=16)
+def _identity(model: str, device: int, inode: int, size: int, modified: int) -> str:
+    return f"{model_file(model)} {size} {modified}"
+
+
 def split_hub_name(model: str) -> tuple[str, str]:
     """The repository, and the file in it or an empty string."""
     owner, name, *path = model.split("/")
@@ -50,7 +68,7 @@ def split_hub_name(model: str) -> tuple[str, str]:
 
 
 def _is_on_hub(model: str) -> bool:
-    if not _HUB_NAME.fullmatch(model):
+    if not re.fullmatch(_HUB_NAME, model):
         return False
     # `models/small/a.gguf` could be either. It is a path if a folder here is called `models`.
     is_path = model.lower().endswith(GGUF) and (model.count("/") == 1 or Path(model.split("/")[0]).is_dir())

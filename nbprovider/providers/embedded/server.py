@@ -128,7 +128,7 @@ class _Server:
         return Served(f"{address}/v1", key, model)
 
 
-_servers: dict[tuple[Path, int], _Server] = {}
+_servers: dict[tuple[Path, str, int], _Server] = {}
 
 
 async def serve(model: str, emit: Emit, context_window: int | None = None) -> Served:
@@ -160,9 +160,11 @@ async def serve(model: str, emit: Emit, context_window: int | None = None) -> Se
 
 def _server(model: str, context_window: int) -> _Server:
     file = models.model_file(model)
-    server = _servers.get((file, context_window))
+    # A file that was replaced is loaded again, since its answers are stored as the new one's.
+    identity = file, models.file_identity(model), context_window
+    server = _servers.get(identity)
     if server is None or not server.usable:
-        server = _servers[file, context_window] = _Server(model, file, context_window)
+        server = _servers[identity] = _Server(model, file, context_window)
     server.last_used = time.monotonic()
     _stop_unused(for_seconds=_SPARE_SECONDS)
     return server

@@ -69,7 +69,7 @@ def test_a_missing_or_damaged_sign_in_names_the_command(issuer, record):
         secrets.write("chatgpt.login", record)
     with pytest.raises(ProviderNotConfigured, match="%llm login chatgpt"):
         bridge.run(chatgpt.ChatGptCredential("chatgpt", issuer.url).check)
-    assert chatgpt.signed_in_as("chatgpt") is None
+    assert chatgpt_tokens.signed_in_as("chatgpt") is None
     assert bridge.run(lambda: chatgpt.logout("chatgpt", issuer.url)) is bool(record)
 
 

@@ -10,11 +10,18 @@ from hypothesis import strategies as st
 from nbprovider import redaction
 from nbprovider.errors import LoginFailed
 from nbprovider.providers import secrets
-from nbprovider.providers.auth import chatgpt, chatgpt_login, chatgpt_tokens, oauth, openrouter
+from nbprovider.providers.auth import chatgpt_login, chatgpt_tokens, oauth
+from nbprovider.providers.auth.login import Login
+from nbprovider.providers.provider import Provider
 from tests.fakes.issuer import PORT, FakeIssuer, callback_port, port_is_free, visit
 from tests.support.providers import eventually
 
 USER_CODE, POLL = "/api/accounts/deviceauth/usercode", "/api/accounts/deviceauth/token"
+
+
+def new_login(name, issuer, on_change, device):
+    provider = Provider(name, name, login_url=issuer.url)
+    return Login(provider.backend.login(provider, name, device), on_change)
 
 
 @pytest.fixture
@@ -29,14 +36,14 @@ def begin(issuer, monkeypatch):
     monkeypatch.setattr(chatgpt_login, "_POLL_SECONDS", 0.01)
     logins, shown = [], []
 
-    def begin(service=chatgpt, device=False, wait=True):
+    def begin(service="chatgpt", device=False, wait=True):
         changes = queue.Queue()
 
         def on_change(state):
             shown.append(state)
             changes.put(state)
 
-        login = service.login(service.__name__.split(".")[-1], issuer.url, on_change, device)
+        login = new_login(service, issuer, on_change, device)
         logins.append(login)
         login.start()
         assert changes.get(timeout=30).phase == "starting"
@@ -143,7 +150,7 @@ def test_a_busy_port_starts_the_device_flow(issuer, begin):
     assert "1455 is in use" in state.message
     issuer.approve_device(state.code)
     assert ended(login).phase == "connected"
-    assert chatgpt.signed_in_as("chatgpt") == "ada@example.com"
+    assert chatgpt_tokens.signed_in_as("chatgpt") == "ada@example.com"
 
 
 def test_polling_goes_on_through_every_pending_answer_until_a_denial(issuer, begin):
@@ -205,7 +212,7 @@ def test_cancel_at_any_stage_frees_the_port_and_saves_nothing(issuer, begin, sta
 
 
 def test_cancel_before_start(issuer):
-    login = chatgpt.login("chatgpt", issuer.url, lambda _: None, device=True)
+    login = new_login("chatgpt", issuer, lambda _: None, device=True)
     login.cancel()
     login.start()
     assert (ended(login).phase, issuer.requests) == ("cancelled", [])
@@ -222,7 +229,7 @@ def test_a_new_login_cancels_earlier_ones_and_gets_the_port(issuer, begin):
 
 @pytest.mark.parametrize("device", [False, True])
 def test_openrouter_stores_an_ordinary_key(issuer, begin, device):
-    login = begin(openrouter, device)
+    login = begin("openrouter", device)
     answer = issuer.approve(login.state.url)
     if device:
         login.paste(answer)
@@ -235,7 +242,7 @@ def test_openrouter_stores_an_ordinary_key(issuer, begin, device):
 
 def test_openrouter_with_a_wrong_code_keeps_the_old_key(begin):
     secrets.write("openrouter.api_key", "old")
-    login = begin(openrouter, device=True)
+    login = begin("openrouter", device=True)
     login.paste("mistyped-code-123")
     assert eventually(lambda: "403" in login.state.message)
     login.cancel()
@@ -258,7 +265,7 @@ def test_text_with_no_code_is_refused(text):
         oauth.read_code(text, "s")
 
 
-@pytest.mark.parametrize("service", [chatgpt, openrouter])
+@pytest.mark.parametrize("service", ["chatgpt", "openrouter"])
 @pytest.mark.parametrize("junk", ["hello there", "https://example.com/?q=1", "é"])
 def test_a_wrong_paste_is_asked_for_again(issuer, begin, service, junk):
     login = begin(service)

@@ -1,0 +1,151 @@
+"""Providers that take an API key. A key goes only to the provider that it was given for."""
+
+import functools
+import os
+from typing import TYPE_CHECKING
+
+from nbprovider.errors import ProviderNotConfigured
+from nbprovider.providers import secrets
+from nbprovider.providers.auth.credential import Credential, Key, KeyCredential
+from nbprovider.providers.backends.base import (
+    NO_KEY,
+    READY,
+    Account,
+    Api,
+    Backend,
+    Field,
+    Readiness,
+    Settings,
+)
+from nbprovider.report import Chip
+
+if TYPE_CHECKING:
+    from nbprovider.providers.auth.login import Flow
+
+
+class ApiKey(Backend):
+    """`header` carries the key, unless the wire has its own. Blank: `Authorization: Bearer`."""
+
+    takes_key = True
+    any_wire = True
+
+    def __init__(
+        self, *variables: str, header: str = "", optional: bool = False, if_missing: str = ""
+    ) -> None:
+        self.variables, self.needs_key = variables, not optional
+        self._header, self._if_missing = header, if_missing
+
+    def status(self, config: Settings, provider: Account) -> Readiness:
+        if not provider.address:
+            return Readiness(Chip("needs an address", "warn"))
+        key = self.key(config, provider)
+        if key and provider.plaintext_key:
+            detail = f"key in {key.source}: the file is read-only, or the key could not be stored"
+            return Readiness(READY, detail, usable=True)
+        if key:
+            return Readiness(READY, f"key from {key.source}", usable=True)
+        if self.needs_key:
+            return Readiness(Chip("needs a key", "warn"))
+        return Readiness(READY if provider.name in config.blocks else Chip("no key needed"), NO_KEY, True)
+
+    def credential(self, config: Settings, provider: Account, key_header: str = "") -> Credential:
+        if not provider.address:
+            raise ProviderNotConfigured(
+                provider.name,
+                f"`{provider.name}` has no address.",
+                f"Add one with `%llm setup`, or as `base_url` in a [[provider]] block of {config.path}.",
+            )
+        key = self.key(config, provider)
+        if key is None and self.needs_key:
+            variables = " or ".join(self.variables)
+            raise ProviderNotConfigured(
+                provider.name,
+                self._if_missing or f"{provider.service} API key missing.",
+                f"Run `%llm login {provider.name}`, or set {variables} before starting the kernel.",
+            )
+        return KeyCredential(key, key_header or self._header)
+
+    def key(self, config: Settings, provider: Account) -> Key | None:
+        """The block's key, else its variable, else the key that `login` stored, else the type's variable."""
+        if provider.api_key.startswith(secrets.PREFIX):
+            secret = secrets.referenced(provider.name, provider.api_key)
+            return _key(secret.value, secret.place)
+        if provider.plaintext_key:
+            return _key(provider.plaintext_key, f"{config.path}, in plain text")
+        if provider.api_key_env:
+            if key := _from_environment(provider.api_key_env):
+                return key
+            raise ProviderNotConfigured(
+                provider.name,
+                f"`{provider.name}` takes its key from {provider.api_key_env}, which is not set.",
+                f"Set it before starting the kernel, or run `%llm login {provider.name}`.",
+            )
+        # Any other block must name its secret, so that a new block never inherits an old one's key.
+        if provider.is_built_in and (stored := secrets.read(provider.key_name)):
+            return _key(stored.value, stored.place)
+        return next(filter(None, map(_from_environment, self._variables_for(config, provider))), None)
+
+    async def models(self, config: Settings, provider: Account, api: Api) -> list[str]:
+        root, query = provider.address_for("models"), dict[str, object]()
+        if provider.wire == "anthropic_messages":
+            root, query = f"{root.removesuffix('/v1')}/v1", {"limit": 1000}
+        entries = []
+        while isinstance(page := await api(f"{root}/models", **query), dict) and page.get("has_more"):
+            entries += page["data"]
+            query["after_id"] = page["last_id"]
+        entries += page if isinstance(page, list) else page["data"] or ()
+        return [
+            entry["id"].removeprefix("models/") for entry in entries if entry.get("lifecycle") != "retired"
+        ]
+
+    def summary(self) -> str:
+        variables = " or ".join(f"`{name}`" for name in self.variables)
+        if self.needs_key:
+            return f"{variables}, or a browser sign-in" if self.issuer else variables
+        return f"optional: {variables}" if variables else "none"
+
+    def fields(self, provider: Account, default_address: str) -> list[Field]:
+        hosted = self.needs_key and default_address
+        return [] if hosted else [Field("base_url", "Base URL", default_address or "https://…")]
+
+    def caption(self, provider: Account, state: Readiness) -> str:
+        hint = f"Or set `{self.variables[0]}`." if self.needs_key else ""
+        return super().caption(provider, state) or hint
+
+    def _variables_for(self, config: Settings, provider: Account) -> tuple[str, ...]:
+        return self.variables
+
+
+class CustomEndpoint(ApiKey):
+    def _variables_for(self, config: Settings, provider: Account) -> tuple[str, ...]:
+        """Its variable names no host, so it serves only where one endpoint can be meant."""
+        several = sum(block.type == provider.type for block in config.blocks.values()) > 1
+        return () if several and provider.name != provider.type else self.variables
+
+
+class OpenRouter(ApiKey):
+    issuer = "https://openrouter.ai"
+
+    def login(self, provider: Account, owner: str, device: bool) -> "Flow":
+        from nbprovider.providers.auth import oauth, openrouter
+
+        issuer = oauth.Issuer(owner, provider.login_url or self.issuer)
+        return functools.partial(openrouter.sign_in, issuer, device)
+
+
+class OpenCode(ApiKey):
+    detectable = True
+
+    async def describe(self, config: Settings, provider: Account) -> str:
+        from nbprovider.providers.auth.opencode import detect
+
+        return (await detect()).message
+
+
+def _from_environment(name: str) -> Key | None:
+    value = os.environ.get(name, "")
+    return _key(value, name) if value.strip() else None
+
+
+def _key(text: str, source: str) -> Key:
+    return Key(secrets.clean_key(text, source), source)
