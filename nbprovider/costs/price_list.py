@@ -79,14 +79,16 @@ def read_entry(vendor: str, model: str) -> Any:
     entries = _entries(vendor)
     for spelling in dict.fromkeys((model, _COMPACT_DATE.sub(r"-\1-\2-\3", model))):
         for source in entries:
-            if _match_clause(source).is_match(spelling):
+            if _matches(next(_MATCH.finditer(source))[1], spelling):
                 return eval(f"[ModelInfo({source}]", _NAMES)[0]
     return None
 
 
-@functools.cache
-def _match_clause(entry_source: str) -> Any:
-    return eval(next(_MATCH.finditer(entry_source))[1], _NAMES)
+def _matches(clause: str, model: str) -> bool:
+    # Most clauses only list whole ids, and are ruled out much faster than they are evaluated.
+    if clause.count("(") == clause.count("Equals(") + clause.count("Or(") and model not in clause.lower():
+        return False
+    return bool(eval(clause, _NAMES).is_match(model))
 
 
 @functools.cache

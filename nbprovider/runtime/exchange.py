@@ -12,6 +12,9 @@ import urllib.parse
 from collections.abc import AsyncIterator, Mapping
 from http import HTTPStatus
 
+import nbprovider.runtime.aiohttp_import  # noqa: F401
+
+# isort: split
 import aiohttp
 from aiohttp.http import HttpProcessingError
 from yarl import URL

@@ -77,6 +77,23 @@ print(sorted({"boto3", "keyring", "pydantic", "genai_prices", "IPython", "tomlki
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
+def test_loading_the_client_leaves_tls_as_it_was(tmp_path, monkeypatch):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    script = """
+import gc, ssl
+import nbprovider.runtime.exchange
+
+contexts = [each for each in gc.get_objects() if isinstance(each, ssl.SSLContext)]
+print(sorted((context.verify_mode.name, len(context.get_ca_certs())) for context in contexts))
+later = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+later.set_default_verify_paths()
+print(len(later.get_ca_certs()))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == "[('CERT_NONE', 0), ('CERT_REQUIRED', 1)]\n1\n"
+
+
 def test_errors_cross_processes():
     error = pickle.loads(pickle.dumps(errors.RateLimited("p", 429, "slow", "wait", retry_after=2)))
     assert (type(error), error.status, str(error)) == (errors.RateLimited, 429, "p (429): slow\nwait")
