@@ -50,9 +50,14 @@ def could_be_secret(text: str) -> bool:
     return is_phrase and not any(re.fullmatch(_PLACEHOLDER_WORD, word) for word in words)
 
 
+def is_credential_header(name: str) -> bool:
+    return bool(re.search(_CREDENTIAL_HEADER, name))
+
+
 def secret_in_header(name: str, value: str) -> str:
     """The ending of the value that is a secret, or blank."""
-    scheme = re.match(r"(?i)(?:bearer|basic|token|api-?key|key) +", value)
+    schemes = r"\w+" if name.lower().endswith("authorization") else "bearer|basic|token"
+    scheme = re.match(rf"(?i)(?:{schemes}) +", value)
     credential = value[scheme.end() :] if scheme else value
-    suspect = scheme or re.search(_CREDENTIAL_HEADER, name) or has_key_shape(credential)
+    suspect = scheme or is_credential_header(name) or has_key_shape(credential)
     return credential if suspect and could_be_secret(credential) else ""

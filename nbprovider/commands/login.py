@@ -8,12 +8,11 @@ from nbprovider.commands.table import command
 from nbprovider.commands.typed_keys import LONGEST_LIKELY_NAME, refuse_key
 from nbprovider.errors import InputError, ProviderNotConfigured
 from nbprovider.providers import secrets
-from nbprovider.providers.auth.keys import find_key
 from nbprovider.providers.auth.login import Login, LoginState
 from nbprovider.providers.config import Config
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
-from nbprovider.providers.provider import SECRET_PREFIX, Provider
+from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import active_provider, with_tilde
 from nbprovider.providers.routes import provider_named
 from nbprovider.providers.stored_keys import KEY_SUFFIX, new_key_name, own_keys
@@ -115,11 +114,12 @@ def _delete(names: list[str]) -> None:
 
 def _remaining_key(name: str) -> Report:
     config = load_config()
+    provider = provider_named(config, name)
     try:
-        key = find_key(config, provider_named(config, name))
+        key = provider.backend.key(config, provider)
     except ProviderNotConfigured:
         return []
-    if key and key.source == secrets.place_of(provider_named(config, name).key_name):
+    if key and key.source == secrets.place_of(provider.key_name):
         return ["A stored key remains, because another provider in the settings refers to it."]
     return [f"{key.source} still supplies a key. Unset it to stop that."] if key else []
 
@@ -127,14 +127,14 @@ def _remaining_key(name: str) -> Report:
 def _attach(config: Config, provider: Provider, secret: str, store: Callable[[], str]) -> str:
     """Have the provider use this secret, ahead of any key that its block names."""
     names_another = (
-        provider.api_key.startswith(SECRET_PREFIX) or provider.plaintext_key or provider.api_key_env
+        provider.api_key.startswith(secrets.PREFIX) or provider.plaintext_key or provider.api_key_env
     )
     unaided = provider.is_built_in and secret == provider.key_name and not names_another
-    if unaided or provider.api_key == SECRET_PREFIX + secret:
+    if unaided or provider.api_key == secrets.PREFIX + secret:
         return store()
     # Inside the edit, so that nothing is stored if the settings are read-only.
     with editing(config.path) as draft:
-        draft.set_provider(provider, api_key=SECRET_PREFIX + secret)
+        draft.set_provider(provider, api_key=secrets.PREFIX + secret)
         return store()
 
 

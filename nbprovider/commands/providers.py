@@ -13,16 +13,16 @@ from nbprovider.commands.table import Cursor, command
 from nbprovider.commands.typed_keys import check_no_key, holds_key, refuse_key
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.providers import secrets
-from nbprovider.providers.auth.keys import find_key
 from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
 from nbprovider.providers.checks import PROVIDER_KEYS
-from nbprovider.providers.config import SECRET_HEADER, Config
+from nbprovider.providers.config import Config
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
-from nbprovider.providers.provider import SECRET_PREFIX, Provider, clean_base_url
+from nbprovider.providers.provider import Provider, clean_base_url
 from nbprovider.providers.readiness import active_provider, destination
 from nbprovider.providers.routes import default_provider_name, keep_active, kept_active
 from nbprovider.providers.stored_keys import own_keys
+from nbprovider.redaction import is_credential_header
 from nbprovider.report import Confirmation, NextStep, Report
 from nbprovider.request import CACHE_POLICIES, EFFORTS
 from nbprovider.spelling import suggest
@@ -121,9 +121,9 @@ def _split(assignment: str) -> tuple[str, str]:
 
 
 def _is_secret(header: str, text: str) -> bool:
-    if not text or SECRET_PREFIX in text:
+    if not text or secrets.PREFIX in text:
         return False
-    return bool(SECRET_HEADER.search(header.lower()) or _AUTH_SCHEME.match(text) or holds_key(text))
+    return bool(is_credential_header(header) or _AUTH_SCHEME.match(text) or holds_key(text))
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -154,7 +154,7 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Re
     with editing(config.path) as draft:
         draft.set_provider(provider, **{**values, **dropped})
     if dropped:
-        for secret in own_keys(config, provider):
+        for secret in own_keys(config, provider, in_headers=True):
             secrets.delete(secret)
         report.append(f"Its key was for the old host, so it is removed. Run `%llm login {provider.name}`.")
     if moves:
@@ -182,10 +182,12 @@ def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) 
         key: None for key in ("api_key", "api_key_env") if getattr(provider, key) and key not in values
     }
     headers = values.get("headers", provider.headers)
-    harmless = {n: v for n, v in headers.items() if not SECRET_HEADER.search(n) and SECRET_PREFIX not in v}
+    harmless = {n: v for n, v in headers.items() if not is_credential_header(n) and secrets.PREFIX not in v}
     if harmless != headers:
         dropped["headers"] = harmless
-    if not values.get("api_key_env") and (key := find_key(config, Provider(provider.name, CUSTOM))):
+    if not values.get("api_key_env") and (
+        key := provider.backend.key(config, Provider(provider.name, CUSTOM))
+    ):
         raise InputError(
             f"The key in {key.source} would go to the new host, so nothing was changed.",
             "Unset that variable, or add the endpoint under another name.",
@@ -206,7 +208,7 @@ def _remove(config: Config, provider: Provider) -> Report:
         draft.remove_provider(name)
         if is_default:
             draft.document.pop("default_provider", None)
-    for secret in own_keys(config, provider):
+    for secret in own_keys(config, provider, in_headers=True):
         secrets.delete(secret)
     if is_kept:
         keep_active(config, None)

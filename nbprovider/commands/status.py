@@ -8,10 +8,11 @@ from nbprovider.engine.stored import Replay
 from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
+from nbprovider.providers.backends.base import Readiness
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
-from nbprovider.providers.readiness import Readiness, destination, readiness, with_tilde
+from nbprovider.providers.readiness import destination, readiness, with_tilde
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
 from nbprovider.report import Cell, Chip, Report, Table
 from nbprovider.runtime import bridge

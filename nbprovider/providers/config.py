@@ -10,14 +10,11 @@ from nbprovider import redaction
 from nbprovider.errors import ConfigError
 from nbprovider.providers.catalog import CUSTOM, LEGACY_TABLE, PROFILES
 from nbprovider.providers.checks import PROVIDER_KEYS, ROOT_KEYS, Check
-from nbprovider.providers.provider import SECRET_PREFIX, Provider, clean_base_url
+from nbprovider.providers.provider import Provider, clean_base_url
 from nbprovider.spelling import suggest
 
 MAX_CONFIG_BYTES = 2**20
 MAX_CHAIN = 5
-# tomllib's memory grows with the square of a dotted key's length.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
-SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 _REGION = re.compile(r"(?:https://bedrock(?:-runtime)?\.)?([a-z]+(?:-[a-z]+)+-\d+)(?:\.amazonaws\.com/?)?")
 
 
@@ -100,8 +97,6 @@ def parse_config(text: str, path: Path) -> Config:
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
-    if _DEEP_KEY.search(text):
-        raise ConfigError(f"{path} has a key of over 32 dotted parts.", "Check that it is the right file.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -145,10 +140,8 @@ def _provider(table: dict[str, Any], where: str) -> Provider:
         raise ConfigError(f"{where}: {profile.label} has one wire only.", "Remove the transport settings.")
 
     provider = Provider(**values)
-    redaction.remember(provider.plaintext_key)
-    for name, value in provider.headers.items():
-        if SECRET_HEADER.search(name) and not value.startswith(SECRET_PREFIX):
-            redaction.remember(value.split()[-1])
+    for secret in (provider.plaintext_key, *provider.plaintext_headers.values()):
+        redaction.remember(secret)
     return provider
 
 

@@ -12,8 +12,10 @@ from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
 from nbprovider.providers.catalog import LEGACY_TABLE
 from nbprovider.providers.config import Config, parse_config, read_text
-from nbprovider.providers.provider import SECRET_PREFIX, Provider
+from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import default_provider_name
+from nbprovider.providers.stored_keys import header_key_name, referenced_by
+from nbprovider.redaction import could_be_secret
 from nbprovider.runtime.files import PRIVATE, replace_file
 from nbprovider.runtime.paths import make_private
 
@@ -87,27 +89,36 @@ def editing(path: Path) -> Iterator[Draft]:
 
 
 def seal_keys(path: Path) -> None:
-    """Move each plaintext key to the secret store, and leave its reference wherever it stood."""
+    """Move each key written in `api_key` or `headers` to the secret store, leaving a reference."""
     with _locked(path):
         old = read_text(path)
         draft = Draft(old, path)
-        blocks = draft.before.blocks.values()
-        keys = [(draft.block(block.name), block) for block in blocks if block.plaintext_key]
+        tables = [(draft.block(name) or {}, block) for name, block in draft.before.blocks.items()]
         # A legacy table that a block overrides is not in use, but its key is still a secret.
         legacy = draft.document.get(LEGACY_TABLE, {})
-        overridden = Provider(f"{LEGACY_TABLE}-legacy", LEGACY_TABLE, api_key=str(legacy.get("api_key", "")))
-        if overridden.plaintext_key and legacy is not draft.block(LEGACY_TABLE):
-            keys.append((legacy, overridden))
+        if legacy is not draft.block(LEGACY_TABLE):
+            key = str(legacy.get("api_key", ""))
+            tables.append((legacy, Provider(f"{LEGACY_TABLE}-legacy", LEGACY_TABLE, api_key=key)))
 
-        referenced = {block.api_key for block in blocks}
-        sealed = {}
-        for table, block in keys:
-            name = block.key_name
-            while SECRET_PREFIX + name in referenced:
+        taken = referenced_by(draft.before.blocks.values())
+        sealed: dict[str, str] = {}
+
+        def seal(key: str, name: str) -> str:
+            while name in taken:
                 name += "_"
-            key = secrets.clean_key(block.plaintext_key, f"`api_key` of `{block.name}`")
+            taken.add(name)
             secrets.write(name, key)
-            sealed[key] = (table or {})["api_key"] = SECRET_PREFIX + name
+            sealed[key] = secrets.PREFIX + name
+            return sealed[key]
+
+        for table, block in tables:
+            if block.plaintext_key:
+                key = secrets.clean_key(block.plaintext_key, f"`api_key` of `{block.name}`")
+                table["api_key"] = seal(key, block.key_name)
+            for written in list(table.get("headers", ())):
+                if key := block.plaintext_headers.get(header := written.lower(), ""):
+                    scheme = block.headers[header].removesuffix(key)
+                    table["headers"][written] = scheme + seal(key, header_key_name(block, header))
         new = tomlkit.dumps(draft.document)
         lines = [_without_keys(line, sealed) for line in new.split("\n")]
         _save(path, old, "\n".join(lines))
@@ -117,7 +128,7 @@ def _without_keys(line: str, references: dict[str, str]) -> str:
     """The line, with any copy of a sealed key taken out of its comment."""
     setting, mark, comment = line.partition("#")
     for key, reference in references.items():
-        if len(key) >= 8:
+        if could_be_secret(key):
             comment = comment.replace(key, reference)
     return setting + mark + comment
 

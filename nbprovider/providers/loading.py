@@ -34,7 +34,8 @@ def _path_in(folder: Path) -> Path:
 def _load(path: Path, version: tuple[int, ...]) -> Config:
     text = read_text(path)
     config = parse_config(text, path)
-    if f"[{LEGACY_TABLE}]" in text or any(block.plaintext_key for block in config.blocks.values()):
+    written = any(block.plaintext_key or block.plaintext_headers for block in config.blocks.values())
+    if written or f"[{LEGACY_TABLE}]" in text:
         from nbprovider.providers.editing import seal_keys
 
         # Where the file or the store cannot be written, the key works as it stands, and `status` says so.

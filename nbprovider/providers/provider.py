@@ -10,10 +10,10 @@ from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
 from nbprovider.providers.backends.base import Backend
 from nbprovider.providers.catalog import CUSTOM, PROFILES, Profile
+from nbprovider.redaction import secret_in_header
 from nbprovider.request import CachePolicy
 from nbprovider.wire.target import WireName
 
-SECRET_PREFIX = secrets.PREFIX
 _ENDPOINT = re.compile(r"(/chat/completions|/responses|/messages|/models|/api/chat|/api/tags)?/*$")
 _PLACEHOLDER = re.compile(r"your[-_ ].*|<.*>|.*\.\.\.|change[-_]?me|", re.IGNORECASE)
 
@@ -112,8 +112,14 @@ class Provider(NamedTuple):
     @property
     def plaintext_key(self) -> str:
         """A key written out in config.toml, or blank."""
-        is_key = not self.api_key.startswith(SECRET_PREFIX) and not _PLACEHOLDER.fullmatch(self.api_key)
+        is_key = not self.api_key.startswith(secrets.PREFIX) and not _PLACEHOLDER.fullmatch(self.api_key)
         return self.api_key if is_key else ""
+
+    @property
+    def plaintext_headers(self) -> dict[str, str]:
+        """By header, the secrets that are written out in config.toml."""
+        written = ((name, value) for name, value in self.headers.items() if secrets.PREFIX not in value)
+        return {name: secret for name, value in written if (secret := secret_in_header(name, value))}
 
     @property
     def if_credentials_refused(self) -> str:

@@ -13,16 +13,6 @@ from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import Route, active_id
 from nbprovider.report import Chip
 
-__all__ = [
-    "Readiness",
-    "active_provider",
-    "destination",
-    "must_download",
-    "offered",
-    "readiness",
-    "with_tilde",
-]
-
 
 def readiness(config: Config, provider: Provider) -> Readiness:
     """May wait for the keyring."""

@@ -15,8 +15,6 @@ from nbprovider.spelling import mistyped, nearest, suggest
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.target import WireName
 
-_MAX_ID_LENGTH = 2048
-
 # The Active model that this process keeps, so that one notebook never reroutes another.
 _kept: dict[Path, "Kept"] = {}
 
@@ -62,7 +60,7 @@ def resolve(config: Config, model_id: str | None) -> Route:
 
 
 def split_id(config: Config, model_id: str) -> tuple[Provider, str]:
-    if not isinstance(model_id, str) or not 0 < len(model_id) <= _MAX_ID_LENGTH or not model_id.isprintable():
+    if not isinstance(model_id, str) or not model_id or not model_id.isprintable():
         raise ConfigError("That is not a model id.", "Write `provider/model`; `%llm models` lists them.")
     model_id = config.aliases.get(model_id, model_id)
     prefix, slash, model = model_id.partition("/")

@@ -1,8 +1,10 @@
 """Which stored secrets belong to which provider."""
 
+from collections.abc import Iterable
+
 from nbprovider.providers import secrets
 from nbprovider.providers.config import Config
-from nbprovider.providers.provider import SECRET_PREFIX, Provider
+from nbprovider.providers.provider import Provider
 
 KEY_SUFFIX = ".api_key"
 
@@ -15,17 +17,27 @@ def new_key_name(config: Config, provider: Provider) -> str:
     return name
 
 
-def own_keys(config: Config, provider: Provider) -> list[str]:
+def header_key_name(provider: Provider, header: str) -> str:
+    """Where a key that was written in that header is sealed."""
+    return f"{provider.name}.{header[:50]}.header"
+
+
+def own_keys(config: Config, provider: Provider, *, in_headers: bool = False) -> list[str]:
     """The names of the stored keys that only this provider uses."""
-    names = {provider.key_name, _named_in(provider.api_key)} - _used_by_others(config, provider)
-    return [name for name in sorted(names) if secrets.place_of(name)]
+    names = {provider.key_name, _named_in(provider.api_key)}
+    if in_headers:
+        names |= {header_key_name(provider, header) for header in provider.headers}
+    return [name for name in sorted(names - _used_by_others(config, provider)) if secrets.place_of(name)]
+
+
+def referenced_by(providers: Iterable[Provider]) -> set[str]:
+    return {_named_in(text) for each in providers for text in (each.api_key, *each.headers.values())}
 
 
 def _used_by_others(config: Config, provider: Provider) -> set[str]:
     others = [other for other in config.providers() if other.name != provider.name]
-    referenced = {_named_in(text) for other in others for text in (other.api_key, *other.headers.values())}
-    return referenced | {other.key_name for other in others if other.is_built_in}
+    return referenced_by(others) | {other.key_name for other in others if other.is_built_in}
 
 
 def _named_in(text: str) -> str:
-    return text.partition(SECRET_PREFIX)[2].strip()
+    return text.partition(secrets.PREFIX)[2].strip()

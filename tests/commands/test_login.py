@@ -6,7 +6,6 @@ from nbprovider import ask
 from nbprovider.commands import choices, login
 from nbprovider.errors import AuthenticationFailed, ConfigError, InputError, ProviderNotConfigured
 from nbprovider.providers import secrets
-from nbprovider.providers.auth.keys import find_key
 from nbprovider.providers.loading import load_config
 from nbprovider.report import report_text
 from tests.fakes import FakeServer
@@ -18,7 +17,8 @@ NEW_KEY = "sk-new-9876543210-abcdefgh"
 
 def key_of(name):
     config = load_config()
-    key = find_key(config, config.provider(name))
+    provider = config.provider(name)
+    key = provider.backend.key(config, provider)
     return key and key.value
 
 

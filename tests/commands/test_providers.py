@@ -87,6 +87,14 @@ def test_a_move_that_would_take_the_shared_variable_along_is_refused(monkeypatch
     assert gateway().base_url == URL
 
 
+def test_a_move_drops_a_sealed_header_and_keeps_one_that_routes(connect):
+    connect(name="gateway", headers={"x-token": KEY})
+    set_keys("gateway", "headers.x-portkey-provider=deepseek")
+    assert len(secrets.names()) == 1
+    endpoint("gateway", URL)
+    assert (gateway().headers, secrets.names()) == ({"x-portkey-provider": "deepseek"}, [])
+
+
 def test_a_built_ins_name_is_no_endpoint():
     with pytest.raises(InputError, match="not a custom endpoint"):
         endpoint("openai", URL)

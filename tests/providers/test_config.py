@@ -213,12 +213,6 @@ def test_processes_that_save_at_once_lose_nothing(load):
     assert config.path.read_text().startswith("# keep me\n")
 
 
-@pytest.mark.parametrize("part", ["a.", '"a" . ', "''."])
-def test_a_key_of_very_many_parts_is_refused_unread(load, part):
-    with pytest.raises(ConfigError, match="dotted parts"):
-        load(part * 100 + "a = 1")
-
-
 def test_a_tag_is_no_provider_on_ollama(load):
     assert resolve(load('default_provider = "ollama"'), "mistral:7b").id == "ollama/mistral:7b"
 

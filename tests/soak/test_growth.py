@@ -88,8 +88,7 @@ READERS = {
     "magic line": (parse_cell_options, ["-", "a", "--tool a ", "--let a=1 ", "--param a=[", "="]),
     "references": (scan, [*"@`~>. \n", "@a ", "@{", "@a\n", "://", "` ``", "```\n", "@a(\n", "@数", "- "]),
     "code blocks": (code_blocks, ["`", "```\n", "```a\n", "\n", " ", "~~~\n"]),
-    "config": (read_config, [*"[a\"' \n#", "a.", "[[provider]]\n", "a=[", "a={"]),
-    "config key": (lambda text: read_config(f"{text}a = 1"), ["a", "a.", '"a" . ', "''."]),
+    "config": (read_config, [*"[a\"' \n#", "[[provider]]\n", "a=[", "a={"]),
     "config address": (
         lambda text: read_config(f'[[provider]]\nname = "bedrock"\nbase_url = "{text}"'),
         ["a", "a-", "/", "http://"],

@@ -6,16 +6,10 @@ import os
 from nbprovider import redaction
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
-from nbprovider.providers.auth.credential import Key
 from nbprovider.providers.catalog import PROFILES
 from nbprovider.providers.config import Config
-from nbprovider.providers.provider import Provider
 
 _OTHER_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
-
-
-def find_key(config: Config, provider: Provider) -> Key | None:
-    return provider.backend.key(config, provider)
 
 
 def remember_known_keys(config: Config) -> None:

@@ -20,7 +20,6 @@ BROWSER_INSTRUCTIONS = (
     "Open the link and approve the sign-in. If the browser then cannot load the localhost page, "
     "as happens with a remote kernel, paste that page's address here."
 )
-_MAX_ANSWER_CHARACTERS = 16_384
 _SHOWN_CHARACTERS = 300
 
 
@@ -46,8 +45,6 @@ def with_query(url: str, query: Mapping[str, str]) -> str:
 
 def read_code(answer: str, state: str | None) -> str:
     """The code in a redirect address, whose `state` must match if there is one; or a bare code."""
-    if len(answer) > _MAX_ANSWER_CHARACTERS:
-        raise WrongAnswer("The pasted text is too long to be an address or a code.", START_AGAIN)
     # A terminal breaks a long address into lines.
     answer = "".join(answer.split())
     if re.search(r"\?|^/|://|(^|&)(code|state)=", answer):

@@ -1,8 +1,9 @@
 """Providers that take an API key. A key goes only to the provider that it was given for."""
 
+import asyncio
 import functools
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nbprovider.errors import ProviderNotConfigured
 from nbprovider.providers import secrets
@@ -89,11 +90,14 @@ class ApiKey(Backend):
         root, query = provider.address_for("models"), dict[str, object]()
         if provider.wire == "anthropic_messages":
             root, query = f"{root.removesuffix('/v1')}/v1", {"limit": 1000}
-        entries = []
-        while isinstance(page := await api(f"{root}/models", **query), dict) and page.get("has_more"):
-            entries += page["data"]
+        entries: list[Any] = []
+        while True:
+            page = await api(f"{root}/models", **query)
+            page = {"data": page} if isinstance(page, list) else page
+            entries += page["data"] or ()
+            if not page.get("has_more") or page.get("last_id") == query.get("after_id"):
+                break
             query["after_id"] = page["last_id"]
-        entries += page if isinstance(page, list) else page["data"] or ()
         return [
             entry["id"].removeprefix("models/") for entry in entries if entry.get("lifecycle") != "retired"
         ]
@@ -139,7 +143,8 @@ class OpenCode(ApiKey):
     async def describe(self, config: Settings, provider: Account) -> str:
         from nbprovider.providers.auth.opencode import detect
 
-        return (await detect()).message
+        remedy = "To chat, add an OpenCode Go key with `%llm login opencode` or OPENCODE_API_KEY."
+        return f"{await asyncio.to_thread(detect)} {remedy}"
 
 
 def _from_environment(name: str) -> Key | None:

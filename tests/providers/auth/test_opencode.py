@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from nbprovider.providers.auth import opencode
-from nbprovider.runtime import bridge
 from tests.support.needs import need
 
 
@@ -28,29 +27,28 @@ def install(path, models="pass", auth="pass"):
 
 
 def test_the_program_is_looked_for_in_order(home, monkeypatch):
-    assert bridge.run(opencode.detect).state == "absent"
+    assert "not found" in opencode.detect()
     monkeypatch.setenv("NBPROVIDER_OPENCODE_BIN", str(home / "chosen"))
-    for number, place in enumerate([".opencode/bin/opencode", "bin/opencode", "chosen"]):
-        install(home / place, f"print('go/model-{number}')")
-        assert bridge.run(opencode.detect).models == (f"go/model-{number}",)
+    for number, place in enumerate([".opencode/bin/opencode", "bin/opencode", "chosen"], 1):
+        install(home / place, f"[print(f'go/model-{{n}}') for n in range({number})]")
+        assert f"lists {number} model" in opencode.detect()
 
 
 @pytest.mark.parametrize(
-    ("models", "auth", "state", "words"),
+    ("models", "auth", "words"),
     [
-        (r"print('# a/b\n\n \x1b[1mgo/one\x1b[0m \r\nwarning: x/y\ngo/two/v2')", "pass", "ready", "2 models"),
-        ("pass", r"print('└ \x1b[2m10\x1b[0m credentials')", "ready", "0 models"),
-        ("pass", r"print('└ \x1b[90m0 credentials')", "no_credentials", "no credentials"),
-        ("sys.exit(3)", "pass", "no_credentials", "status 3"),
+        (r"print('# a/b\n\n \x1b[1mgo/one\x1b[0m \r\nwarning: x/y\ngo/two/v2')", "pass", "2 models"),
+        ("pass", r"print('└ \x1b[2m10\x1b[0m credentials')", "0 models"),
+        ("pass", r"print('└ \x1b[90m0 credentials')", "no credentials"),
+        ("sys.exit(3)", "pass", "status 3"),
     ],
 )
-def test_states(home, models, auth, state, words):
+def test_states(home, models, auth, words):
     install(home / "bin/opencode", models, auth)
-    detection = bridge.run(opencode.detect)
-    assert (detection.state, words in detection.message) == (state, True)
+    assert words in opencode.detect()
 
 
 def test_a_program_that_hangs_is_stopped(home, monkeypatch):
     monkeypatch.setattr(opencode, "TIMEOUT_SECONDS", 0.1)
     install(home / "bin/opencode", "time.sleep(600)")
-    assert "did not finish" in bridge.run(opencode.detect).message
+    assert "did not finish" in opencode.detect()
