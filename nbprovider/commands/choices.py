@@ -9,8 +9,9 @@ from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
 from nbprovider.providers.checks import NAME
 from nbprovider.providers.config import MAX_CHAIN
-from nbprovider.providers.editing import NotSaved, assign, editing
+from nbprovider.providers.editing import assign, editing
 from nbprovider.providers.loading import load_config
+from nbprovider.providers.locking import NotSaved
 from nbprovider.providers.routes import Route, keep_active, resolve, route_for, split_id
 from nbprovider.providers.settling import efforts_of
 from nbprovider.report import Caveat, Report, Table

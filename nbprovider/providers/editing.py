@@ -6,25 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from filelock import FileLock, Timeout
 
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
 from nbprovider.providers.catalog import LEGACY_TABLE
 from nbprovider.providers.config import Config, parse_config, read_text
+from nbprovider.providers.locking import NotSaved, locked
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import default_provider_name
 from nbprovider.providers.stored_keys import header_key_name, referenced_by
 from nbprovider.redaction import could_be_secret
 from nbprovider.runtime.files import PRIVATE, replace_file
-from nbprovider.runtime.paths import make_private
 
 Table = MutableMapping[str, Any]
 _LOCK_SECONDS = 10
-
-
-class NotSaved(ConfigError):
-    """The change was valid, but the file could not be written."""
 
 
 class Draft:
@@ -135,17 +130,11 @@ def _without_keys(line: str, references: dict[str, str]) -> str:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    try:
-        make_private(path.parent)
+    with locked(path, _LOCK_SECONDS):
         # Renaming over a file succeeds even if the file is read-only, which its owner did not intend.
         if path.exists() and not path.stat().st_mode & 0o200:
             raise NotSaved(f"{path} is read-only.", "Make it writable to save changes.")
-        with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
-            yield
-    except Timeout:
-        raise NotSaved(f"Another process keeps {path} locked.", "Try again.") from None
-    except OSError as error:
-        raise NotSaved(f"{path} cannot be written: {error.strerror}.", "The file is as it was.") from None
+        yield
 
 
 def _save(path: Path, old: str, new: str) -> None:

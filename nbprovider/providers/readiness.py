@@ -10,7 +10,7 @@ from nbprovider.providers.catalog import STARTERS
 from nbprovider.providers.config import Config
 from nbprovider.providers.headers import extra_headers
 from nbprovider.providers.provider import Provider
-from nbprovider.providers.routes import Route, active_id
+from nbprovider.providers.routes import active_id
 from nbprovider.report import Chip
 
 
@@ -38,10 +38,6 @@ def active_provider(config: Config) -> str | None:
     except ConfigError:
         return None
     return provider.name if provider else None
-
-
-def must_download(route: Route) -> bool:
-    return route.provider.backend.must_download(route.model)
 
 
 def with_tilde(text: str) -> str:

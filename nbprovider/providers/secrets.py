@@ -15,6 +15,7 @@ from pathlib import Path
 
 from nbprovider import redaction
 from nbprovider.errors import ConfigError, ProviderNotConfigured
+from nbprovider.providers.locking import locked
 from nbprovider.runtime import paths
 from nbprovider.runtime.files import PRIVATE, replace_file
 
@@ -122,12 +123,6 @@ def place_of(name: str) -> str | None:
     return _place(path, row) if row else None
 
 
-def exclusive(name: str, seconds: float) -> contextlib.AbstractContextManager[None]:
-    """A lock across threads and processes, for reading a secret and replacing it as one step."""
-    check_name(name)
-    return _locked(paths.config_folder() / f"secret.{name}", seconds)
-
-
 def check_name(name: str) -> None:
     # The name is not shown: a key pasted after `secret:` is the likeliest wrong one.
     if not re.fullmatch(_NAME, name):
@@ -226,31 +221,11 @@ def _save(path: Path, listing: Listing) -> None:
 
 @contextlib.contextmanager
 def _writing(path: Path) -> Iterator[None]:
-    with _locked(path, _LOCK_SECONDS):
+    with locked(path, _LOCK_SECONDS):
         # A killed writer leaves its copy of the secrets behind.
         for leftover in path.parent.glob(f".{path.name}.*.tmp"):
             leftover.unlink()
         yield
-
-
-@contextlib.contextmanager
-def _locked(path: Path, seconds: float) -> Iterator[None]:
-    import filelock
-
-    try:
-        paths.make_private(path.parent)
-        with filelock.FileLock(f"{path}.lock", timeout=seconds, mode=PRIVATE):
-            yield
-    except filelock.Timeout:
-        raise ConfigError(
-            f"Another process has been writing {path} for {seconds:g} s.",
-            "Answer any keyring prompt that is open, and try again.",
-        ) from None
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path}: {error.strerror}.",
-            "Free some space or check the folder's permissions, and try again.",
-        ) from None
 
 
 def _entries(name: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from nbprovider.errors import InputError
 from nbprovider.providers.routes import Route
 from nbprovider.request import CachePolicy, Request
+from nbprovider.wire.target import efforts_on, tools_while_reasoning_on
 
 
 def settle(request: Request, route: Route) -> Request:
@@ -24,11 +25,8 @@ def settle(request: Request, route: Route) -> Request:
 
 def efforts_of(route: Route) -> tuple[str, ...]:
     """The levels to offer. Where the catalog does not know them, any level but `adaptive` is sent."""
-    known = route.quirks.efforts
-    if known is None:
-        return ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-    without_max = route.wire == "chat_completions" and route.quirks.strict_chat_tools
-    return tuple(level for level in known if not (level == "max" and without_max))
+    known = efforts_on(route.wire, route.quirks)
+    return ("none", "minimal", "low", "medium", "high", "xhigh", "max") if known is None else known
 
 
 def _default_policy(request: Request, saved: CachePolicy | None) -> CachePolicy:
@@ -56,12 +54,7 @@ def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
             return "takes no temperature", "Leave out --temperature."
         if quirks.temperature == "without_reasoning" and reasoning:
             return "takes no temperature while it reasons", "Add --effort none, or leave out --temperature."
-    if (
-        request.tools
-        and reasoning
-        and route.wire == "chat_completions"
-        and not quirks.chat_tools_while_reasoning
-    ):
+    if request.tools and reasoning and not tools_while_reasoning_on(route.wire, quirks):
         return "cannot call tools over Chat Completions while it reasons", 'Use transport = "responses".'
     if not (quirks.images and quirks.documents):
         for attachment in (found for message in request.messages for found in message.attachments):

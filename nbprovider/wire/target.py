@@ -7,6 +7,17 @@ from nbprovider.wire.quirks import Quirks
 WireName = Literal["responses", "chat_completions", "anthropic_messages", "bedrock_converse", "ollama_chat"]
 
 
+def efforts_on(wire: WireName, quirks: Quirks) -> tuple[str, ...] | None:
+    """The model's levels that this wire carries."""
+    if quirks.efforts and wire == "chat_completions" and quirks.strict_chat_tools:
+        return tuple(level for level in quirks.efforts if level != "max")
+    return quirks.efforts
+
+
+def tools_while_reasoning_on(wire: WireName, quirks: Quirks) -> bool:
+    return wire != "chat_completions" or quirks.chat_tools_while_reasoning
+
+
 class Host(Protocol):
     @property
     def name(self) -> str: ...

@@ -249,6 +249,15 @@ def test_a_server_that_died_is_started_again(smol_model):
     assert post(start(SMOL), "Hi", max_tokens=1).status_code == 200
 
 
+def test_a_file_that_was_replaced_is_loaded_again(weights, tmp_path):
+    (file := tmp_path / "model.gguf").write_bytes(weights)
+    first = start(str(file))
+    assert start(str(file)) == first
+    (newer := tmp_path / "newer.gguf").write_bytes(weights)
+    newer.replace(file)
+    assert start(str(file)).key != first.key
+
+
 def test_a_truncated_file_is_named_with_the_remedy(weights, tmp_path, capfd):
     file = tmp_path / "cut.gguf"
     file.write_bytes(weights[: len(weights) // 2])

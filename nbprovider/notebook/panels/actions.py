@@ -17,7 +17,6 @@ from nbprovider.notebook.panels.part import Part
 from nbprovider.notebook.render.markup import prose, quiet, sentence
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
-from nbprovider.providers.readiness import must_download
 from nbprovider.providers.routes import Route
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
@@ -48,7 +47,7 @@ class Actions(Part):
         route = self._route = chosen_route(config, self._name)
         for button in self._buttons:
             button.disabled = route is None
-        idle = "Download and test" if route and must_download(route) else "Test"
+        idle = "Download and test" if route and route.provider.backend.must_download(route.model) else "Test"
         self._test.description = "Stop" if self._trial else idle
 
     def close(self) -> None:

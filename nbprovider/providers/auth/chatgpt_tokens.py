@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 
 from nbprovider import redaction
 from nbprovider.errors import AuthenticationFailed, ProviderNotConfigured, Unavailable
-from nbprovider.providers import secrets
+from nbprovider.providers import locking, secrets
 from nbprovider.providers.auth.oauth import Answer, Issuer, is_token, seconds_at, text_at
 from nbprovider.runtime import bridge
+from nbprovider.runtime.paths import config_folder
 
 CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"
 TOKEN_PATH = "/oauth/token"
@@ -107,7 +108,7 @@ def refresh(issuer: Issuer, stale: str) -> Tokens:
 
 def locked(provider: str) -> contextlib.AbstractContextManager[None]:
     """Keep other threads and kernels from changing the record."""
-    return secrets.exclusive(secret_name(provider), _LOCK_SECONDS)
+    return locking.locked(config_folder() / f"secret.{secret_name(provider)}", _LOCK_SECONDS)
 
 
 async def _ask_for_tokens(issuer: Issuer, refresh_token: str) -> Answer:
