@@ -158,8 +158,10 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
 def _context(session: Session, typed: CellOptions) -> "list[Described]":
     if typed.cells is None:
         return []
+    from nbprovider.notebook.recent_cells import recent_cells
+
     remember_known_keys(load_config())
-    return [session.cells.recent(typed.cells)]
+    return [recent_cells(session.cells, typed.cells)]
 
 
 def _record(typed: CellOptions, turn: PendingTurn, answered: Answer) -> list[str]:

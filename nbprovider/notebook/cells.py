@@ -4,10 +4,8 @@ IPython keeps prints and results. The log adds what it lacks: cell ids, a kernel
 """
 
 import sys
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from nbprovider.context.described import Described
+import traceback
+from typing import Any
 
 # A MIME bundle, as `display` publishes it.
 Bundle = dict[str, Any]
@@ -19,7 +17,7 @@ _KEPT_CHARACTERS = 32_000_000
 _OWN_LINES = (["%load_ext", "nbprovider"], ["%reload_ext", "nbprovider"])
 
 
-class Cell:
+class LoggedCell:
     """`count` is the key of its outputs in IPython's history, if it has any."""
 
     def __init__(self, source: str, count: int | None = None, cell_id: str | None = None) -> None:
@@ -31,7 +29,7 @@ class Cell:
         self.lost_displays = 0
         self.size = 0
 
-    def is_rerun_of(self, other: "Cell") -> bool:
+    def is_rerun_of(self, other: "LoggedCell") -> bool:
         if self.id and other.id:
             return self.id == other.id
         return self.source.strip() == other.source.strip() or (self.count or -1) == other.count
@@ -42,12 +40,12 @@ class Cell:
         }
         self.size += _size(kept) - _size(self.displays.get(key, {}))
         self.displays[key] = kept
-        while len(self.displays) > _KEPT_DISPLAYS or self.size > _KEPT_CHARACTERS:
-            self.drop_oldest_display()
+        self.shrink_to(_KEPT_CHARACTERS)
 
-    def drop_oldest_display(self) -> None:
-        self.size -= _size(self.displays.pop(next(iter(self.displays))))
-        self.lost_displays += 1
+    def shrink_to(self, size: int) -> None:
+        while len(self.displays) > _KEPT_DISPLAYS or self.size > size:
+            self.size -= _size(self.displays.pop(next(iter(self.displays))))
+            self.lost_displays += 1
 
 
 class CellLog:
@@ -55,12 +53,11 @@ class CellLog:
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        self.cells: list[Cell] = []
-        self.failed: Cell | None = None
+        self.cells: list[LoggedCell] = []
+        self.failed: LoggedCell | None = None
         self.exception: BaseException | None = None
-        self._installed = False
         self._running: Any = None
-        self._current = Cell("")
+        self._current = LoggedCell("")
 
     @property
     def records_displays(self) -> bool:
@@ -68,9 +65,6 @@ class CellLog:
         return hasattr(self.shell.display_pub, "register_hook")
 
     def install(self) -> None:
-        if self._installed:
-            return
-        self._installed = True
         self._read_history()
         self.shell.events.register("pre_run_cell", self._before)
         self.shell.events.register("post_run_cell", self._after)
@@ -78,20 +72,11 @@ class CellLog:
             self.shell.display_pub.register_hook(self._on_display)
 
     def uninstall(self) -> None:
-        if not self._installed:
-            return
-        self._installed = False
         self.shell.events.unregister("pre_run_cell", self._before)
         self.shell.events.unregister("post_run_cell", self._after)
         if self.records_displays:
             self.shell.display_pub.unregister_hook(self._on_display)
         self.cells, self.failed, self.exception = [], None, None
-
-    def recent(self, n: int) -> "Described":
-        """The last `n` code cells with their outputs, oldest first."""
-        from nbprovider.notebook.transcript import describe_cells
-
-        return describe_cells(self, n)
 
     def count_of(self, filename: str | None) -> int | None:
         """The execution count of the cell that was compiled under this name."""
@@ -107,7 +92,7 @@ class CellLog:
         last = getattr(sys, "last_value", None)
         raised_in = self._origin(last) if last else None
         for position in range(max(1, len(sources) - KEPT_CELLS), len(sources)):
-            cell = Cell(sources[position], position if numbered else None)
+            cell = LoggedCell(sources[position], position if numbered else None)
             exception = last if numbered and position == raised_in else None
             if stored := errors.get(cell.count):
                 cell.error = f"{stored['ename']}: {stored['evalue']}"
@@ -116,16 +101,14 @@ class CellLog:
             self._add(cell, exception)
 
     def _origin(self, error: BaseException) -> int | None:
-        if isinstance(error, SyntaxError) and (count := self.count_of(error.filename)):
-            return count
-        trace = error.__traceback__
-        while trace and not self.count_of(trace.tb_frame.f_code.co_filename):
-            trace = trace.tb_next
-        return self.count_of(trace.tb_frame.f_code.co_filename) if trace else None
+        """The execution count of the cell that raised it."""
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+        own = [error.filename] if isinstance(error, SyntaxError) else []
+        return next(filter(None, map(self.count_of, [*own, *files])), None)
 
     def _before(self, info: Any) -> None:
         if info.store_history or self._running is None:
-            self._running, self._current = info, Cell("")
+            self._running, self._current = info, LoggedCell("")
 
     def _after(self, result: Any) -> None:
         if result is None:
@@ -135,7 +118,7 @@ class CellLog:
         error = result.error_before_exec or result.error_in_exec
         # A magic such as `%%capture` runs its body as a cell within the cell.
         nested = self._running not in (None, info) and not info.store_history
-        cell = Cell("") if nested else self._current
+        cell = LoggedCell("") if nested else self._current
         cell.source = info.raw_cell
         cell.error = "" if error is None else _summary(error)
         if nested:
@@ -143,31 +126,26 @@ class CellLog:
             return
         cell.id = info.cell_id
         cell.count = result.execution_count if info.store_history else None
-        self._running, self._current = None, Cell("")
+        self._running, self._current = None, LoggedCell("")
         self._add(cell, error)
 
-    def _add(self, cell: Cell, error: BaseException | None) -> None:
+    def _add(self, cell: LoggedCell, error: BaseException | None) -> None:
         self.cells = [old for old in self.cells[1 - KEPT_CELLS :] if not cell.is_rerun_of(old)]
         if not _has_code(cell.source):
             return
         self.cells.append(cell)
         self._note_failure(cell, error)
-        if cell.size:
-            self._make_room()
+        room = _KEPT_CHARACTERS
+        for kept in reversed(self.cells):
+            kept.shrink_to(room)
+            room -= kept.size
 
-    def _note_failure(self, cell: Cell, error: BaseException | None) -> None:
+    def _note_failure(self, cell: LoggedCell, error: BaseException | None) -> None:
         if not cell.error:
             if self.failed and cell.is_rerun_of(self.failed):
                 self.failed = self.exception = None
         elif _is_fault_of_code(cell, error):
             self.failed, self.exception = cell, error
-
-    def _make_room(self) -> None:
-        room = _KEPT_CHARACTERS
-        for cell in reversed(self.cells):
-            while cell.size > room:
-                cell.drop_oldest_display()
-            room -= cell.size
 
     def _on_display(self, message: dict[str, Any]) -> dict[str, Any]:
         kind, content, cell = message["msg_type"], message["content"], self._current
@@ -184,8 +162,6 @@ def _size(bundle: Bundle) -> int:
 
 
 def _summary(error: BaseException) -> str:
-    import traceback
-
     # A SyntaxError's first lines quote the file and the code.
     lines = traceback.format_exception_only(error)
     return (lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).strip()
@@ -200,7 +176,7 @@ def _has_code(source: str) -> bool:
     return False
 
 
-def _is_fault_of_code(cell: Cell, error: BaseException | None) -> bool:
+def _is_fault_of_code(cell: LoggedCell, error: BaseException | None) -> bool:
     """Not Stop, and not a `%llm` line that failed among other code."""
     if cell.error.startswith(("KeyboardInterrupt", "asyncio.exceptions.CancelledError", "CancelledError")):
         return False

@@ -12,7 +12,7 @@ from nbprovider.context.described import Described, count, cut
 from nbprovider.context.outlines import outline
 from nbprovider.errors import InputError
 from nbprovider.notebook.cells import CellLog
-from nbprovider.notebook.transcript import SOURCE_LIMIT
+from nbprovider.notebook.recent_cells import SOURCE_LIMIT
 from nbprovider.redaction import mask
 
 _FRAMES = 10

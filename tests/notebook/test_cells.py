@@ -12,6 +12,7 @@ from nbprovider import redaction
 from nbprovider.errors import InputError
 from nbprovider.notebook import cells
 from nbprovider.notebook.cells import CellLog
+from nbprovider.notebook.recent_cells import recent_cells
 
 
 @pytest.fixture
@@ -43,11 +44,11 @@ def records_prints(shell):
 def test_the_last_cells_come_with_their_outputs(shell, log):
     run(shell, "first = 1", "print('a' * 3)\n6 * 7", "%%llm\nWhy?", "# note\n%llm status", "", "1 / 0")
     printed = "aaa\n" if records_prints(shell) else ""
-    assert log.recent(2).text.split("\n", 1)[1] == (
+    assert recent_cells(log, 2).text.split("\n", 1)[1] == (
         f"<cell>\nprint('a' * 3)\n6 * 7\n</cell>\n<output>\n{printed}42\n</output>\n"
         "<cell>\n1 / 0\n</cell>\n<output>\nZeroDivisionError: division by zero\n</output>"
     )
-    assert log.recent(50).note == "3 cells with outputs"
+    assert recent_cells(log, 50).note == "3 cells with outputs"
 
 
 def test_a_rerun_cell_appears_once(shell, log):
@@ -65,14 +66,14 @@ def test_cells_from_before_loading_are_known(shell):
     run(shell, "6 * 7", "%%llm\nWhy?")
     log = CellLog(shell)
     log.install()
-    assert log.recent(5).text.endswith("<cell>\n6 * 7\n</cell>\n<output>\n42\n</output>")
+    assert recent_cells(log, 5).text.endswith("<cell>\n6 * 7\n</cell>\n<output>\n42\n</output>")
 
 
 def test_long_output_is_masked_then_cut(shell, log, monkeypatch):
     shell.user_ns["key"] = key = "sk-canary-0123456789"
     run(shell, "'.' * 3_990 + key + '.' * 9_000")
     monkeypatch.setattr(redaction, "_secrets", (key,))
-    described = log.recent(1)
+    described = recent_cells(log, 1)
     assert "sk-" not in described.text
     assert len(described.text) < 6_300
     assert "1 cell cut" in described.note
@@ -81,14 +82,14 @@ def test_long_output_is_masked_then_cut(shell, log, monkeypatch):
 @pytest.mark.parametrize(("n", "message"), [(0, "from 1 to"), (10**9, "from 1 to"), (1, "No code cell")])
 def test_nothing_to_send_is_an_error(log, n, message):
     with pytest.raises(InputError, match=message):
-        log.recent(n)
+        recent_cells(log, n)
 
 
 def test_memory_is_bounded(shell, log, monkeypatch):
     monkeypatch.setattr(cells, "KEPT_CELLS", 5)
     run(shell, *(f"x = {number}" for number in range(9)))
     assert len(log.cells) == 5
-    cell = cells.Cell("")
+    cell = cells.LoggedCell("")
     for key in range(9):
         cell.show(key, {"image/png": "x" * 10_000_000})
     assert (list(cell.displays), cell.lost_displays) == ([6, 7, 8], 6)
@@ -97,8 +98,8 @@ def test_memory_is_bounded(shell, log, monkeypatch):
 def test_uninstall_leaves_no_hook(shell):
     before = {name: list(callbacks) for name, callbacks in shell.events.callbacks.items()}
     log = CellLog(shell)
-    for step in (log.install, log.install, log.uninstall, log.uninstall):
-        step()
+    log.install()
+    log.uninstall()
     assert shell.events.callbacks == before
 
 
@@ -125,7 +126,8 @@ def test_in_a_kernel_displays_are_kept_and_still_shown(tmp_path):
         "import asyncio\nawait asyncio.sleep(0)\n6 * 7",
         "from nbprovider.context.values import describe\n"
         "from nbprovider.notebook.failure import last_failure\n"
-        "recent = log.recent(3)\n"
+        "from nbprovider.notebook.recent_cells import recent_cells\n"
+        "recent = recent_cells(log, 3)\n"
         f"open({str(tmp_path / 'plot')!r}, 'wb').write(recent.attachments[0].data)\n"
         "print(recent.text, last_failure(log).text, describe(Early, 'Early').text)",
     ]

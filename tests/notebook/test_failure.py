@@ -60,7 +60,8 @@ def test_errors_before_and_after_loading(shell, source, expected, loaded_first):
     if loaded_first:
         log.install()
     run(shell, "items = [1]", source, "x = 1")
-    log.install()
+    if not loaded_first:
+        log.install()
     text = last_failure(log).text
     assert f"<failed_cell>\n{source}\n" in text
     assert expected in text

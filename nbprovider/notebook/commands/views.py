@@ -1,6 +1,5 @@
 """How a kernel shows some commands that the terminal has too. Widgets are imported only for a panel."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -45,10 +44,9 @@ def _setup(session: Session, text: bool) -> None:
     if text or not shows_html(session.shell):
         _say(*dialogue.setup(console_of(session)))
         return
-    from nbprovider.notebook.panels.panel import Panel
-    from nbprovider.notebook.panels.setup import Setup, summary
+    from nbprovider.notebook.panels.setup import SetupPanel
 
-    Panel(session.shell, "setup", summary).show(Setup)
+    SetupPanel().show(session.shell)
 
 
 def _login(session: Session, name: str, *stray_words: str, text: bool, device: bool) -> None:
@@ -56,32 +54,27 @@ def _login(session: Session, name: str, *stray_words: str, text: bool, device: b
     if text or not shows_html(session.shell):
         _say(*dialogue.log_in(console_of(session), provider, device))
         return
-    from nbprovider.notebook.panels.panel import Panel
-    from nbprovider.notebook.panels.small import LoginPanel, login_summary
+    from nbprovider.notebook.panels.small import LoginPanel
 
-    panel = Panel(session.shell, f"login {provider.name}", lambda: login_summary(provider.name))
-    panel.show(functools.partial(LoginPanel, provider=provider, device=device))
+    LoginPanel(provider, device).show(session.shell)
 
 
 def _models(session: Session, name: str | None = None, word: str = "") -> Report:
     found = models.find_models(name, word)
     if len(found.ids) <= _SHORT_TABLE_ROWS or not shows_html(session.shell):
         return models.models_report(found)
-    from nbprovider.notebook.panels.panel import Panel
-    from nbprovider.notebook.panels.small import ModelsPanel, models_summary
+    from nbprovider.notebook.panels.small import ModelsPanel
 
-    report = models_summary(found)
-    Panel(session.shell, "models", lambda: report).show(functools.partial(ModelsPanel, found=found))
+    ModelsPanel(found).show(session.shell)
     return []
 
 
 def _fast(session: Session, switch: str | None = None) -> Report:
     if switch or not shows_html(session.shell):
         return choices.fast(switch)
-    from nbprovider.notebook.panels.panel import Panel
     from nbprovider.notebook.panels.small import FastPanel
 
-    Panel(session.shell, "fast", choices.fast).show(FastPanel)
+    FastPanel().show(session.shell)
     return []
 
 

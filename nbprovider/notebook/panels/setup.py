@@ -8,10 +8,11 @@ from nbprovider.commands import choices, providers
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.notebook.panels.actions import Actions
 from nbprovider.notebook.panels.model import ModelOptions, ModelPicker
-from nbprovider.notebook.panels.panel import Panel
-from nbprovider.notebook.panels.part import Part, chip_html
+from nbprovider.notebook.panels.panel import Panel, Part
 from nbprovider.notebook.panels.sign_in import WIRES, SignIn
-from nbprovider.notebook.render.markup import escape, sentence
+from nbprovider.notebook.panels.widgets import heading_html
+from nbprovider.notebook.render.markup import sentence
+from nbprovider.notebook.render.report import chip_html
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
@@ -23,13 +24,9 @@ from nbprovider.report import Block, Chip
 _NEW = "+"
 
 
-def summary() -> list[Block]:
-    return [_active_line(load_config()), "`%llm setup --text` sets up a provider without the panel."]
-
-
-class Setup(Part):
-    def __init__(self, panel: Panel) -> None:
-        super().__init__(panel)
+class SetupPanel(Panel):
+    def __init__(self) -> None:
+        super().__init__("setup")
         config = load_config()
         self._names = [provider.name for provider in offered(config)]
         self._shown = self._names[0]
@@ -38,30 +35,28 @@ class Setup(Part):
             ipywidgets.ToggleButtons, self._select, "nbp-side", options=self._options(config)
         )
         self._chips = self.html(classes="nbp-chips")
-        self._pane: Part = self.add(ProviderPane(panel, provider_named(config, self._shown)))
+        self._pane: Part = ProviderPane(self, provider_named(config, self._shown))
         self._right = self.box(*self._pane.items, classes="nbp-pane")
         note = self._chain_note = self.note()
         # An entry that was refused, and the chain that it would have replaced.
         self._refused: tuple[str, tuple[str, ...]] | None = None
-        self._chain = self.text(
-            "Fallback",
-            self.saving(note, self._save_chain),
-            "None. Models to try, in order, if the Active one fails",
-        )
+        hint = "None. Models to try, in order, if the Active one fails"
+        self._chain = self.text("Fallback", self.saving(note, self._save_chain), hint)
         self.items = [
-            self.flow(self._active, self.button("Done", panel.close), classes="nbp-bar"),
+            self.title_bar(self._active),
             self._list,
             self._chips,
             self._right,
-            self.flow(self._chain, note.widget, classes="nbp-foot"),
+            self.box(self._chain, note.widget, classes="nbp-flow nbp-foot"),
         ]
+
+    def summary(self) -> list[Block]:
+        return [_active_line(load_config()), "`%llm setup --text` sets up a provider without the panel."]
 
     def refresh(self, config: Config) -> None:
         present = [provider.name for provider in config.providers()]
         # New ones go on top, and the others stay where the user last saw them.
-        names = [name for name in present if name not in self._names] + [
-            n for n in self._names if n in present
-        ]
+        names = sorted(present, key=lambda name: self._names.index(name) if name in self._names else -1)
         if names != self._names:
             self._names = names
             if self._shown not in (*names, _NEW):
@@ -72,7 +67,7 @@ class Setup(Part):
         if self._refused != (self._chain.value, tuple(config.chain)):
             self._refused = None
             self._chain.value = ", ".join(config.chain)
-            self._chain_note.clear()
+            self._chain_note.say()
         active = active_provider(config)
         chips = (_chip(config, provider_named(config, name), name == active) for name in names)
         self._chips.value = "".join(f'<div class="nbp-line">{chip_html(chip)}</div>' for chip in chips)
@@ -83,11 +78,11 @@ class Setup(Part):
         return [*listed, ("+ Custom endpoint", _NEW)]
 
     def _select(self, name: str) -> None:
-        left, was_signing_in = self._shown, self._pane.signing_in
+        left, was_signing_in = self._shown, isinstance(self._pane, ProviderPane) and self._pane.signing_in
         self._show(load_config(), name)
-        self.panel.refresh()
+        self.redraw()
         if was_signing_in:
-            self.panel.tell(f"The sign-in to `{left}` was cancelled, because you chose another provider.")
+            self.banner.say(f"The sign-in to `{left}` was cancelled, because you chose another provider.")
 
     def _save_chain(self, text: str) -> None:
         self._refused = text, tuple(load_config().chain)
@@ -95,29 +90,34 @@ class Setup(Part):
         self._refused = None
 
     def _show(self, config: Config, name: str) -> None:
-        if name == _NEW:
-            pane: Part = NewEndpoint(self.panel, self._select)
-        else:
-            pane = ProviderPane(self.panel, provider_named(config, name))
-        pane.refresh(config)
-        old, self._pane, self._shown = self._pane, self.add(pane), name
-        self._right.children = pane.items
-        self.remove(old)
+        old, self._shown = self._pane, name
+        self._pane = (
+            NewEndpoint(self, self._select)
+            if name == _NEW
+            else ProviderPane(self, provider_named(config, name))
+        )
+        self._pane.refresh(config)
+        self._right.children = self._pane.items
+        old.close()
 
 
 class ProviderPane(Part):
-    def __init__(self, panel: Panel, provider: Provider) -> None:
-        super().__init__(panel)
+    def __init__(self, owner: Part, provider: Provider) -> None:
+        super().__init__(owner)
         self._name, self._title = provider.name, self.html()
         problem = self.note()
-        picker = self.add(ModelPicker(panel, provider, problem))
-        sign_in = self.add(SignIn(panel, provider, picker.ask_again))
-        options = self.add(ModelOptions(panel, provider, problem))
+        picker = ModelPicker(self, provider, problem)
+        self._sign_in = SignIn(self, provider, picker.ask_again)
+        options = ModelOptions(self, provider, problem)
         self.items = [
-            self.flow(self._title, *sign_in.items),
-            self.flow(*picker.items, *options.items, problem.widget),
-            self.flow(*self.add(Actions(panel, provider.name)).items),
+            self.box(self._title, *self._sign_in.items),
+            self.box(*picker.items, *options.items, problem.widget),
+            self.box(*Actions(self, provider.name).items),
         ]
+
+    @property
+    def signing_in(self) -> bool:
+        return bool(self._sign_in.browser and self._sign_in.browser.signing_in)
 
     def refresh(self, config: Config) -> None:
         self._title.value = title_html(provider_named(config, self._name))
@@ -125,22 +125,22 @@ class ProviderPane(Part):
 
 
 class NewEndpoint(Part):
-    def __init__(self, panel: Panel, on_added: Callable[[str], object]) -> None:
-        super().__init__(panel)
+    def __init__(self, owner: Part, on_added: Callable[[str], object]) -> None:
+        super().__init__(owner)
         self._on_added = on_added
         note = self.note()
         add = self.saving(note, self._add)
-        self._name = self.control(ipywidgets.Text, bool, description="Name", placeholder="gateway")
-        self._url = self.control(
-            ipywidgets.Text, bool, description="Base URL", placeholder="https://llm.example.com/v1"
-        )
+        self._name = self.text("Name", bool, "gateway", live=True)
+        self._url = self.text("Base URL", bool, "https://llm.example.com/v1", live=True)
         self._wire = self.make(
             ipywidgets.Dropdown, description="Default wire", options=WIRES, value="chat_completions"
         )
         self.on_enter(self._url, add)
-        title = self.html(_heading("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server"))
+        title = self.html(
+            heading_html("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server")
+        )
         button = self.button("Add endpoint", add, "nbp-main nbp-indent")
-        self.items = [self.flow(title, self._name, self._url, self._wire, button, note.widget)]
+        self.items = [self.box(title, self._name, self._url, self._wire, button, note.widget)]
 
     def _add(self) -> None:
         name = self._name.value.strip()
@@ -151,11 +151,7 @@ class NewEndpoint(Part):
 
 
 def title_html(provider: Provider) -> str:
-    return _heading(_label(provider), destination(provider))
-
-
-def _heading(title: str, aside: str) -> str:
-    return f'<span class="nbp-title">{escape(title)}</span> <span class="nbp-dim">{sentence(aside)}</span>'
+    return heading_html(_label(provider), destination(provider))
 
 
 def _label(provider: Provider) -> str:

@@ -1,14 +1,14 @@
 """The sign-in that fits a provider: a key, a browser, a code, or AWS's own credentials."""
 
 import functools
+import time
 from collections.abc import Callable
 
 import ipywidgets
 
 from nbprovider.commands import login, providers
-from nbprovider.notebook.panels.key_field import KeyField
-from nbprovider.notebook.panels.panel import Panel
-from nbprovider.notebook.panels.part import Part, Widget, link_html, set_visible
+from nbprovider.notebook.panels.panel import Part
+from nbprovider.notebook.panels.widgets import Widget, link_html, set_visible
 from nbprovider.notebook.render.markup import escape, sentence
 from nbprovider.providers.auth.login import Login, LoginState
 from nbprovider.providers.backends.base import NO_KEY, Readiness
@@ -19,27 +19,28 @@ from nbprovider.providers.readiness import readiness
 from nbprovider.providers.routes import provider_named
 from nbprovider.providers.stored_keys import own_keys
 from nbprovider.report import Block, Confirmation, NextStep
-from nbprovider.runtime import bridge
 
 WIRES = [(label, wire) for wire, label in TRANSPORTS.items()]
+# A browser reports Enter just before it sends the text.
+_AFTER_ENTER_SECONDS = 1.0
 
 
 class SignIn(Part):
     """`on_change` is called when a credential was stored or removed."""
 
-    def __init__(self, panel: Panel, provider: Provider, on_change: Callable[[], object] = bool) -> None:
-        super().__init__(panel)
+    def __init__(self, owner: Part, provider: Provider, on_change: Callable[[], object] = bool) -> None:
+        super().__init__(owner)
         self._name, self._on_change = provider.name, on_change
         self._note = self.note()
         self._fields: dict[str, Widget] = {}
-        self._key: KeyField | None = None
+        # A key also arrives when its field loses focus. It then waits here, unless it would replace none.
+        self._typed_key, self._confirmed_until, self._has_credential = "", 0.0, True
         self._state = self.html(classes="nbp-grow nbp-dim" + " nbp-indent" * login.takes_key(provider))
         label = "Remove key" if login.takes_key(provider) else "Sign out"
         self._logout = self.button(label, self.saving(self._note, self._log_out), "nbp-hidden")
         self.items = self._address_fields(provider)
-        if provider.backend.issuer:
-            self.browser = self.add(BrowserSignIn(panel, provider, on_change))
-            self.items += self.browser.items
+        self.browser = BrowserSignIn(self, provider, on_change) if provider.backend.issuer else None
+        self.items += self.browser.items if self.browser else []
         if login.takes_key(provider):
             self.items += self._key_field(provider)
         self.items += self._state, self._logout, self._note.widget
@@ -55,8 +56,7 @@ class SignIn(Part):
         self._state.value = _state_html(provider, state)
         stored = bool(provider.api_key or own_keys(config, provider))
         set_visible(self._logout, bool(signed_in) or stored)
-        if self._key:
-            self._key.replaces = stored or state.usable
+        self._has_credential = stored or state.usable
 
     def _address_fields(self, provider: Provider) -> list[Widget]:
         rows = []
@@ -75,16 +75,30 @@ class SignIn(Part):
 
     def _key_field(self, provider: Provider) -> list[Widget]:
         optional = "" if provider.backend.needs_key else "Optional. "
-        store = self.saving(self._note, self._store)
-        self._key = self.add(KeyField(self.panel, self._note, store, f"{optional}Paste it and press Enter"))
-        return self._key.items
+        field = self.secret("API key", self._take_key, f"{optional}Paste it and press Enter")
+        self.on_enter(field, self._expect_key)
+        return [field, self.button("Save key", self._save_key)]
+
+    def _expect_key(self) -> None:
+        self._confirmed_until = time.monotonic() + _AFTER_ENTER_SECONDS
+
+    def _take_key(self, text: str) -> None:
+        self._typed_key = text
+        if not self._has_credential or time.monotonic() < self._confirmed_until:
+            self._save_key()
+        else:
+            size = f"{len(text):,} character{'s' * (len(text) > 1)}"
+            self._note.say(f"Not saved yet. Press Save key to make what you typed ({size}) the key.")
+
+    def _save_key(self) -> None:
+        text, self._typed_key, self._confirmed_until = self._typed_key, "", 0.0
+        if text:
+            self.saving(self._note, self._store)(text)
 
     def _detection(self) -> Widget:
         note = self.note()
         note.say("Looking for its program…")
-        bridge.spawn(login.describe(self._name)).add_done_callback(
-            lambda done: self.later(lambda: note.say(*done.result()))
-        )
+        self.spawn(login.describe(self._name), lambda done: note.say(*done.result()))
         return note.widget
 
     def _setter(self, key: str) -> Callable[[str], None]:
@@ -95,8 +109,7 @@ class SignIn(Part):
 
     def _check(self) -> None:
         self._note.say("Looking for credentials…")
-        test = bridge.spawn(login.describe(self._name))
-        test.add_done_callback(lambda _: self.later(self.saving(self._note, test.result)))
+        self.spawn(login.describe(self._name), self.saving(self._note, lambda test: test.result()))
 
     def _store(self, key: str) -> list[Block]:
         report = ["The key is saved.", *for_a_panel(login.store_key(self._name, key))]
@@ -110,8 +123,8 @@ class SignIn(Part):
 
 
 class BrowserSignIn(Part):
-    def __init__(self, panel: Panel, provider: Provider, on_change: Callable[[], object]) -> None:
-        super().__init__(panel)
+    def __init__(self, owner: Part, provider: Provider, on_change: Callable[[], object]) -> None:
+        super().__init__(owner)
         self._name, self._on_change = provider.name, on_change
         self._attempt: Login | None = None
         self._note = self.note()
@@ -119,7 +132,7 @@ class BrowserSignIn(Part):
             self.button("Sign in with browser", self.start, "nbp-main"),
             self.button("Sign in with a code", lambda: self.start(device=True)),
         )
-        self._box = self.flow(*self._buttons, classes="")
+        self._box = self.box(*self._buttons, classes="nbp-flow")
         self.items = [self._box, self._note.widget]
 
     @functools.cached_property
@@ -130,9 +143,9 @@ class BrowserSignIn(Part):
     def start(self, device: bool = False) -> None:
         def changed(state: LoginState) -> None:
             # Not `self.later`: a sign-in that was saved as the part closed must still be finished.
-            self.panel.later(lambda: self._show(attempt, state))
+            self.panel.submit(lambda: self._show(attempt, state))
 
-        self._note.clear()
+        self._note.say()
         attempt = self._attempt = login.start_sign_in(self._name, changed, device)
 
     @property

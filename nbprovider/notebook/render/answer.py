@@ -6,11 +6,11 @@ a new output takes the rest, so the bytes sent follow the length of the answer.
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from nbprovider.events import Event, ToolFinished, ToolRunning
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
-from nbprovider.notebook.render.formats import Format, format_named
+from nbprovider.notebook.render.formats import FORMATS, Format
 from nbprovider.notebook.render.markup import prose, quiet
 from nbprovider.notebook.render.outputs import Output, Pace, messages_sent, shows_html
 from nbprovider.notebook.render.pieces import Passage, Piece
@@ -32,19 +32,8 @@ _OUTPUTS_PER_TOOL = 3
 _CHARACTERS_PER_SECOND = 25_000
 
 
-class AnswerView(Protocol):
-    def show(self, events: Sequence[Event]) -> None:
-        """Call it with no events while the stream is silent, too."""
-
-    def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None: ...
-
-    def abort(self, ending: Ending, spent: str = "") -> None:
-        """Keeps what has arrived. Safe after an interrupt at any point."""
-
-
-def answer_view(shell: "InteractiveShell", format: str = "markdown") -> AnswerView:
-    drawing = format_named(format)
-    return NotebookAnswer(shell, drawing) if shows_html(shell) else TerminalAnswer()
+def answer_view(shell: "InteractiveShell", format: str = "markdown") -> "NotebookAnswer | TerminalAnswer":
+    return NotebookAnswer(shell, FORMATS[format]) if shows_html(shell) else TerminalAnswer()
 
 
 class NotebookAnswer:
@@ -61,6 +50,7 @@ class NotebookAnswer:
         self._overtaken = 0
 
     def show(self, events: Sequence[Event]) -> None:
+        """Call it with no events while the stream is silent, too."""
         self._notice_tool_output()
         transcript = self._transcript
         had_text, had_any = transcript.has_text, transcript.size
@@ -79,6 +69,7 @@ class NotebookAnswer:
         self._footer.write(footer_html(reply, notes), footer_text(reply, notes))
 
     def abort(self, ending: Ending, spent: str = "") -> None:
+        """Keeps what has arrived. Safe after an interrupt at any point."""
         self._end(None)
         # With nothing to explain, a failure's own message is enough.
         if not self._footer.exists and (ending == "stopped" or spent or self._transcript.size):

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from nbprovider.errors import NbProviderError
 from nbprovider.events import Done, Event
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
-from nbprovider.notebook.render.formats import Format, format_named
+from nbprovider.notebook.render.formats import FORMATS, Format
 from nbprovider.notebook.render.markup import RULE, prose, quiet, sentence
 from nbprovider.notebook.render.outputs import Output, Pace, shows_html
 from nbprovider.notebook.render.pieces import Passage
@@ -26,20 +26,10 @@ _HEADING = f"font-weight:bold;padding-bottom:0.3em;margin-bottom:0.5em;border-bo
 _ERROR = "margin:0.4em 0;padding:0.5em 0.8em;border-radius:4px;background-color:rgba(229,57,53,0.15)"
 
 
-class ColumnsView(Protocol):
-    def show(self, events: Sequence[tuple[int, Event]]) -> None:
-        """Each event comes with its column's index. `Done` closes that column."""
-
-    def fail(self, index: int, error: NbProviderError) -> None: ...
-
-    def finish(self, notes: Sequence[str] = ()) -> None: ...
-
-    def abort(self, ending: Ending, spent: str = "") -> None: ...
-
-
-def columns_view(shell: "InteractiveShell", models: Sequence[str], format: str = "markdown") -> ColumnsView:
-    drawing = format_named(format)
-    return NotebookColumns(shell, models, drawing) if shows_html(shell) else TerminalColumns(models)
+def columns_view(
+    shell: "InteractiveShell", models: Sequence[str], format: str = "markdown"
+) -> "NotebookColumns | TerminalColumns":
+    return NotebookColumns(shell, models, FORMATS[format]) if shows_html(shell) else TerminalColumns(models)
 
 
 class _Column:
@@ -58,9 +48,8 @@ class _Column:
         live = pieces[-1] if pieces and not pieces[-1].closed else None
         if isinstance(live, Passage) and len(live.source) > _LONGEST_LIVE_PASSAGE:
             pieces[-1:] = live.split() or [live]
-        body = "".join([piece.html() for piece in pieces])
         last_line = self._last_line[0] if self._last_line else self.transcript.indicator()
-        return f'<div style="{_HEADING}">{prose(self._model)}</div>{body}{last_line}'
+        return f'<div style="{_HEADING}">{prose(self._model)}</div>{self.transcript.html()}{last_line}'
 
     def text(self) -> str:
         answer = "".join([piece.text for piece in self.transcript.pieces])
@@ -75,6 +64,7 @@ class NotebookColumns:
         self._pace = Pace(_CHARACTERS_PER_SECOND)
 
     def show(self, events: Sequence[tuple[int, Event]]) -> None:
+        """Each event comes with its column's index. `Done` closes that column."""
         for index, event in events:
             if isinstance(event, Done):
                 self._columns[index].end(footer_html(event.reply), footer_text(event.reply), event.reply)
@@ -92,12 +82,9 @@ class NotebookColumns:
         self.show([])
 
     def finish(self, notes: Sequence[str] = ()) -> None:
-        self._end("failed", " · ".join(notes))
+        self.abort("failed", " · ".join(notes))
 
-    def abort(self, ending: Ending, spent: str = "") -> None:
-        self._end(ending, spent)
-
-    def _end(self, ending: Ending, note: str) -> None:
+    def abort(self, ending: Ending, note: str = "") -> None:
         for column in self._columns:
             column.end(quiet(ending_text(ending)), ending_text(ending))
         text = "\n\n".join(filter(None, [*(column.text() for column in self._columns), note]))

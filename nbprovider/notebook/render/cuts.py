@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 # A cut inside a block leaves a seam, so only a block longer than this gets one.
-LONGEST_BLOCK = 8_000
+_LONGEST_BLOCK = 8_000
 _LINE_END = re.compile(r"\r\n?|\n")
 _LAST_SENTENCE = re.compile(r".*(?:[.!?]\s|。)(?=[^\W\d_])", re.DOTALL)
 _LAST_WORD = re.compile(r".*\s(?=[^\W\d_])", re.DOTALL)
@@ -23,7 +23,7 @@ class Cut(NamedTuple):
 
 def cut_lines(source: str) -> Cut | None:
     at = source.rfind("\n", 0, -1) + 1
-    return Cut(at, source[at:]) if at and len(source) > LONGEST_BLOCK else None
+    return Cut(at, source[at:]) if at and len(source) > _LONGEST_BLOCK else None
 
 
 def cut_markdown(source: str) -> Cut | None:
@@ -31,17 +31,13 @@ def cut_markdown(source: str) -> Cut | None:
     starts = [0, *(match.end() for match in _LINE_END.finditer(source))]
     tokens = _block_tokens(source[: starts[-1]])
     blocks = _first_lines(tokens, level=0)
-    if len(blocks) > 1:
-        return Cut(starts[blocks[-1]], source[starts[blocks[-1]] :])
-    if len(source) <= LONGEST_BLOCK:
-        return None
-    if len(source) - starts[-1] > LONGEST_BLOCK // 2:
+    if len(blocks) < 2 and len(source) > _LONGEST_BLOCK and len(source) - starts[-1] > _LONGEST_BLOCK // 2:
         # This much of a line is enough to know what kind of block it belongs to.
         tokens = _block_tokens(source)
         blocks = _first_lines(tokens, level=0)
-        if len(blocks) > 1:
-            return Cut(starts[blocks[-1]], source[starts[blocks[-1]] :])
-    return _cut_inside(source, starts, tokens) if tokens else None
+    if len(blocks) > 1:
+        return Cut(starts[blocks[-1]], source[starts[blocks[-1]] :])
+    return _cut_inside(source, starts, tokens) if tokens and len(source) > _LONGEST_BLOCK else None
 
 
 def _cut_inside(source: str, starts: list[int], tokens: list["Token"]) -> Cut | None:

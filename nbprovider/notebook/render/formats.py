@@ -5,34 +5,22 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nbprovider.errors import InputError
-from nbprovider.notebook.render.colours import readable_style
 from nbprovider.notebook.render.cuts import Cut, cut_lines, cut_markdown
 from nbprovider.notebook.render.highlight import code_block
-from nbprovider.notebook.render.markdown import LINK_SCHEMES, markdown_html
-from nbprovider.notebook.render.markup import hide_from_mathjax, preformatted
+from nbprovider.notebook.render.markdown import markdown_html
+from nbprovider.notebook.render.markup import preformatted
 from nbprovider.notebook.render.maths import maths_html
 
 _OPENING_FENCE = re.compile(r"```[\w-]*[ \t]*(?:\r?\n|\Z)")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
 _DEEPEST_INDENT = 32
 _TEX_DELIMITER = re.compile(r"(?<!\\)(?:\$|\\[\[\]()])")
-_TAG = re.compile(r'(<(?:[^>"]|"[^"]*")*+>)')
-# The sanitiser's time grows with the square of the nesting.
-_MOST_TAGS = 20_000
-_SAFE_STYLES = {"color", "background-color", "font-weight", "font-style", "text-align", "padding", "border"}
 
 
 class Format(NamedTuple):
     # Takes the source, and whether it is whole.
     html: Callable[[str, bool], str]
     cut: Callable[[str], Cut | None] = lambda source: None
-
-
-def format_named(name: str) -> Format:
-    if name not in FORMATS:
-        raise InputError(f"There is no format {name!r}.", f"Use one of: {', '.join(FORMATS)}.")
-    return FORMATS[name]
 
 
 def _unfenced(source: str) -> str:
@@ -78,24 +66,9 @@ def _math_html(source: str, whole: bool) -> str:
 
 
 def _sanitised_html(source: str, whole: bool) -> str:
-    if source.count("<") > _MOST_TAGS:
-        return code_block(source)
+    from nbprovider.notebook.render.sanitise import sanitised
 
-    import nh3
-
-    spans = {"colspan", "rowspan"}
-    clean = nh3.clean(
-        _unfenced(source),
-        tags=nh3.ALLOWED_TAGS - {"img", "area", "map"},
-        clean_content_tags={"script", "style", "title"},
-        attributes={"*": {"style"}, "a": {"href"}, "ol": {"start"}, "td": spans, "th": spans},
-        attribute_filter=lambda tag, name, value: readable_style(value) if name == "style" else value,
-        filter_style_properties=_SAFE_STYLES,
-        url_schemes=set(LINK_SCHEMES),
-        url_relative="deny",
-    )
-    parts = _TAG.split(clean)
-    return "".join(part if n % 2 else hide_from_mathjax(part) for n, part in enumerate(parts))
+    return sanitised(_unfenced(source))
 
 
 _MARKDOWN = Format(lambda source, whole: markdown_html(source), cut_markdown)

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from nbprovider.notebook.render.highlight import code_block
 from nbprovider.notebook.render.markup import escape, preformatted, prose
@@ -49,7 +49,7 @@ def parser() -> "MarkdownIt":
     markdown.block.ruler.at("table", whole_table, {"alt": ["paragraph", "reference"]})
     markdown.block.ruler.before("table", "maths", block_maths, {"alt": ["paragraph", "blockquote", "list"]})
     for kind, draw in _DRAWINGS.items():
-        markdown.add_render_rule(kind, _render_rule(draw))
+        markdown.add_render_rule(kind, lambda _, tokens, index, *rest, draw=draw: draw(tokens[index]))
     return markdown
 
 
@@ -71,13 +71,6 @@ def _nests_too_deep(text: str) -> bool:
         if depth > _DEEPEST_NESTING:
             return True
     return False
-
-
-def _render_rule(draw: Callable[["Token"], str]) -> Callable[..., str]:
-    def rule(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:
-        return draw(tokens[index])
-
-    return rule
 
 
 def _image_as_link(token: "Token") -> str:

@@ -106,7 +106,7 @@ class Thought(Piece):
         return folded(summary, markdown_html(encodable("".join(self._deltas))))
 
 
-class Call(Piece):
+class ToolUse(Piece):
     def __init__(self, name: str) -> None:
         self.name = name
         self.call: ToolCall | None = None
@@ -126,7 +126,9 @@ class Call(Piece):
         return folded(f"<code>{escape(signature(self.call))}</code> · {state}", quiet("Arguments") + body)
 
 
-class Line(Piece):
+class Aside(Piece):
+    closed = True
+
     def __init__(self, message: str) -> None:
         self._message = message
 
@@ -148,7 +150,7 @@ class Pause(Piece):
         return quiet(sentence(" · ".join(filter(None, [self._event.model, self._event.reason, state]))))
 
 
-class Bar(Piece):
+class ProgressBar(Piece):
     """Gone once the work that it measures is over."""
 
     def __init__(self, event: Progress) -> None:

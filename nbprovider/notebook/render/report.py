@@ -12,8 +12,6 @@ from nbprovider.report import Block, Cell, Chip, Code, Table, encodable, report_
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-__all__ = ["Block", "Chip", "Code", "Table", "report_html", "report_text", "show_report"]
-
 _TONES = {"good": "67,160,71", "bad": "229,57,53", "warn": "251,160,0", "quiet": "128,128,128"}
 _CELL = "text-align:left;vertical-align:top;padding:0.3em 0.8em"
 _CHIP = "padding:0.1em 0.6em;border-radius:1em;white-space:nowrap"
@@ -47,7 +45,9 @@ def _table_html(table: Table) -> str:
 
 
 def _cell_html(cell: Cell) -> str:
-    content = sentence(str(cell))
-    if isinstance(cell, Chip):
-        content = f'<span style="{_CHIP};background-color:rgba({_TONES[cell.tone]},0.25)">{content}</span>'
-    return f'<td style="{_CELL}">{content}</td>'
+    return f'<td style="{_CELL}">{chip_html(cell) if isinstance(cell, Chip) else sentence(cell)}</td>'
+
+
+def chip_html(chip: Chip) -> str:
+    style = f"{_CHIP};background-color:rgba({_TONES[chip.tone]},0.25)"
+    return f'<span style="{style}">{sentence(chip.text)}</span>'

@@ -15,7 +15,7 @@ from nbprovider.events import (
 )
 from nbprovider.notebook.render.formats import Format
 from nbprovider.notebook.render.markup import quiet
-from nbprovider.notebook.render.pieces import Bar, Call, Line, Passage, Pause, Piece, Thought
+from nbprovider.notebook.render.pieces import Aside, Passage, Pause, Piece, ProgressBar, Thought, ToolUse
 from nbprovider.reply import Reply
 
 
@@ -27,7 +27,7 @@ class Transcript:
         self.size = 0
         self.has_text = False
         self._format = format
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, ToolUse] = {}
         self._ended = False
         self._idle_since = time.monotonic()
 
@@ -59,16 +59,15 @@ class Transcript:
                 piece.call, piece.result = call, result
                 self._calls.pop(call.id).close()
                 self._idle_since = time.monotonic()
-            case Progress() if isinstance(last, Bar):
+            case Progress() if isinstance(last, ProgressBar):
                 last.event = event
             case Progress():
-                self._begin(Bar(event))
+                self._begin(ProgressBar(event))
             case Waiting():
                 self._begin(Pause(event))
             case Notice(text):
                 self._drop_unrun_calls()
-                self._begin(line := Line(text))
-                line.close()
+                self._begin(Aside(text))
 
     def end(self, reply: Reply | None = None) -> None:
         if reply and not self.has_text:
@@ -76,6 +75,9 @@ class Transcript:
         self._ended = True
         for piece in self.pieces:
             piece.close()
+
+    def html(self) -> str:
+        return "".join([piece.html() for piece in self.pieces])
 
     def indicator(self) -> str:
         """Shown while nothing else on screen is moving."""
@@ -87,13 +89,13 @@ class Transcript:
 
     def _begin(self, piece: Piece) -> None:
         # Calls stay open together, since they may run in parallel.
-        if self.pieces and not isinstance(self.pieces[-1], Call):
+        if self.pieces and not isinstance(self.pieces[-1], ToolUse):
             self.pieces[-1].close()
         self.pieces.append(piece)
 
-    def _call(self, id: str, name: str) -> Call:
+    def _call(self, id: str, name: str) -> ToolUse:
         if id not in self._calls:
-            self._calls[id] = Call(name)
+            self._calls[id] = ToolUse(name)
             self._begin(self._calls[id])
         return self._calls[id]
 

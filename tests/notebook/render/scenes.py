@@ -20,8 +20,9 @@ from nbprovider.events import (
 from nbprovider.messages import Message, ToolCall, ToolResult
 from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.render.columns import columns_view
-from nbprovider.notebook.render.report import Chip, Code, Table, show_report
+from nbprovider.notebook.render.report import show_report
 from nbprovider.reply import Reply, Usage
+from nbprovider.report import Chip, Code, Table
 
 ANSWER = r"""## Why March dips
 

@@ -1,6 +1,7 @@
 from nbprovider.events import Done, TextDelta
 from nbprovider.notebook.render.columns import columns_view
-from nbprovider.notebook.render.report import Chip, Code, Table, report_html, report_text, show_report
+from nbprovider.notebook.render.report import report_html, show_report
+from nbprovider.report import Chip, Code, Table, report_text
 from tests.notebook.render.scenes import ANSWER, Screen, comparison, reply
 
 

@@ -6,8 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbprovider.errors import InputError
-from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.render.cuts import cut_markdown
 from nbprovider.notebook.render.formats import FORMATS
 from nbprovider.notebook.render.markdown import markdown_html, parser
@@ -152,11 +150,6 @@ def test_deep_or_unclosed_nesting_is_drawn(format, unit):
 def test_deeply_nested_words_are_not_lost(depth):
     assert "word" in markdown_html("> " * depth + "word")
     assert "word" in markdown_html("- " * depth + "word")
-
-
-def test_an_unknown_format_names_the_choices():
-    with pytest.raises(InputError, match="markdown, text"):
-        answer_view(Screen(), "pdf")
 
 
 def test_a_plain_answer_imports_no_parser_highlighter_or_sanitiser():

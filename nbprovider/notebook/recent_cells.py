@@ -1,4 +1,4 @@
-"""Writes logged cells and their outputs for the model."""
+"""What `--cells` sends: the cells that ran last, with their outputs."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from nbprovider.context.images import bytes_of
 from nbprovider.context.literals import without_addresses
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
-from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, Cell, CellLog
+from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, CellLog, LoggedCell
 
 SOURCE_LIMIT = 20_000
 _OUTPUT_LIMIT = 6_000
@@ -17,7 +17,7 @@ _IMAGE_LIMIT = 10
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 
 
-def describe_cells(log: CellLog, n: int) -> Described:
+def recent_cells(log: CellLog, n: int) -> Described:
     if not 1 <= n <= KEPT_CELLS:
         raise InputError(f"--cells takes a number from 1 to {KEPT_CELLS}, not {n}.")
     cells = log.cells[-n:]
@@ -50,7 +50,7 @@ def describe_cells(log: CellLog, n: int) -> Described:
     return Described(text, tuple(attachments.values()), ", ".join(notes), bool(shortened or left_out))
 
 
-def _bundles(log: CellLog, cell: Cell) -> Iterator[Bundle]:
+def _bundles(log: CellLog, cell: LoggedCell) -> Iterator[Bundle]:
     history = log.shell.history_manager
     recorded = getattr(history, "outputs", {}).get(cell.count, ())
     for output in recorded:
