@@ -24,7 +24,7 @@ class Chip:
         return self.text
 
 
-Cell = str | Chip
+TableCell = str | Chip
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Table:
     """With blank column names, or none, there is no heading row."""
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[TableCell]]
     title: str = ""
 
 

@@ -11,7 +11,7 @@ from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import readiness, with_tilde
 from nbprovider.providers.routes import provider_named, resolve
-from nbprovider.report import Cell, Chip, Report, Table
+from nbprovider.report import Chip, Report, Table, TableCell
 from nbprovider.runtime import bridge
 from nbprovider.spelling import mistyped
 
@@ -116,7 +116,7 @@ def providers_table(found: Found) -> Table:
     return Table(("Provider", "Models", ""), [_summary(listing) for listing in found.listings])
 
 
-def _summary(listing: Listing) -> tuple[Cell, ...]:
+def _summary(listing: Listing) -> tuple[TableCell, ...]:
     if listing.error is None:
         return listing.provider, f"{len(listing.models):,}", listing.advice
     chip = Chip("not reached", "warn") if isinstance(listing.error, Unreachable) else Chip("failed", "bad")

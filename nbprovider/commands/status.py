@@ -14,10 +14,10 @@ from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import destination, readiness, with_tilde
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
-from nbprovider.report import Cell, Chip, Report, Table
+from nbprovider.report import Chip, Report, Table, TableCell
 from nbprovider.runtime import bridge
 
-Row = tuple[str, Cell]
+Row = tuple[str, TableCell]
 
 
 @command("status")

@@ -149,7 +149,7 @@ def find(words: Sequence[str], commands: Mapping[str, Command], hint: str) -> tu
     check_no_key(words[0])
     match = nearest(words[0], commands, cutoff=0.7)
     raise InputError(
-        f"Unknown command `{words[0][:40]}`.", f"Did you mean `%llm {match}`?" if match else hint
+        f"Unknown command `{words[0][:40]}`.", f"Did you mean `%llm {match}`? {hint}" if match else hint
     )
 
 

@@ -10,7 +10,8 @@ from nbprovider.providers.config import Config
 from nbprovider.providers.headers import provider_headers
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
-from nbprovider.runtime.http import HttpRequest, fetch
+from nbprovider.runtime.fetch import fetch
+from nbprovider.runtime.http import HttpRequest
 from nbprovider.wire.encoding import to_bytes
 from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.wires import wire_named

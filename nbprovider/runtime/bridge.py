@@ -33,7 +33,7 @@ _CANCEL_SECONDS = 1.0
 _channel: ContextVar["_Channel[Any, Any]"] = ContextVar("channel")
 
 
-class _Errand:
+class _CallerWork:
     """Work that the job waits for and the caller does."""
 
     def __init__(self, work: Callable[[], Any]) -> None:
@@ -73,7 +73,7 @@ class _Channel(Generic[Item, Result]):
     result: Result
 
     def __init__(self, wake: Callable[[], object]) -> None:
-        self.items: deque[Item | _Errand] = deque()
+        self.items: deque[Item | _CallerWork] = deque()
         self.asleep = False
         self.finished = False
         self.error: BaseException | None = None
@@ -85,7 +85,7 @@ class _Channel(Generic[Item, Result]):
         """Inside the `try` that cancels it, or Stop could leave it running."""
         self._loop.call_soon_threadsafe(self._start, job)
 
-    def put(self, item: Item | _Errand) -> None:
+    def put(self, item: Item | _CallerWork) -> None:
         self.items.append(item)
         if self.asleep:
             self.asleep = False
@@ -141,9 +141,9 @@ async def on_caller(work: Callable[[], Any]) -> Any:
 
     The caller has by then received everything that was emitted earlier.
     """
-    errand = _Errand(work)
-    _channel.get().put(errand)
-    result, error = await errand.outcome
+    handed = _CallerWork(work)
+    _channel.get().put(handed)
+    result, error = await handed.outcome
     if error is not None:
         raise error
     return result
@@ -169,7 +169,7 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
                 batch: list[Item] = []
                 for _ in range(len(channel.items)):
                     item = channel.items.popleft()
-                    if isinstance(item, _Errand):
+                    if isinstance(item, _CallerWork):
                         if show:
                             show(batch)
                         batch = []
@@ -202,16 +202,16 @@ async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:
             loop.call_soon_threadsafe(awake.set)
 
     channel: _Channel[Item, object] = _Channel(wake)
-    errands: set[asyncio.Task[None]] = set()
+    working: set[asyncio.Task[None]] = set()
     try:
         channel.start(job)
         while True:
             finished = channel.finished
             while channel.items:
                 item = channel.items.popleft()
-                if isinstance(item, _Errand):
-                    errands.add(task := loop.create_task(item.run()))
-                    task.add_done_callback(errands.discard)
+                if isinstance(item, _CallerWork):
+                    working.add(task := loop.create_task(item.run()))
+                    task.add_done_callback(working.discard)
                 else:
                     yield item
             if finished:
@@ -224,7 +224,7 @@ async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:
                 await awake.wait()
     finally:
         channel.cancel()
-        for task in errands:
+        for task in working:
             task.cancel()
 
 
@@ -250,7 +250,10 @@ def spawn(work: Coroutine[Any, Any, Result]) -> concurrent.futures.Future[Result
 
 def _await_blocking(work: Coroutine[Any, Any, Result]) -> Result:
     """Run a user's coroutine on the loop that this thread is blocking, since its objects live there."""
-    loop = asyncio._get_running_loop()
+    loop = None
+    # Not run in an `except`, or the user's own error would be chained to this one.
+    with contextlib.suppress(RuntimeError):
+        loop = asyncio.get_running_loop()
     if loop is None:
         return asyncio.run(work)
 

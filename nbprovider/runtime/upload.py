@@ -16,16 +16,20 @@ class Upload(aiohttp.Payload):
 
     def __init__(self, body: bytes, deadline: asyncio.Timeout, silence: float) -> None:
         super().__init__(body)
-        self._size, self._deadline, self._silence = len(body), deadline, silence
+        self._body, self._deadline, self._silence = body, deadline, silence
+
+    @property
+    def size(self) -> int:
+        return len(self._body)
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return bytes.decode(self._value, encoding, errors)
+        return self._body.decode(encoding, errors)
 
     async def write(self, writer: AbstractStreamWriter) -> None:
         transport, loop = cast(StreamWriter, writer).transport, asyncio.get_running_loop()
         try:
-            for start in range(0, len(self._value), PIECE_BYTES):
-                await writer.write(self._value[start : start + PIECE_BYTES])
+            for start in range(0, len(self._body), PIECE_BYTES):
+                await writer.write(self._body[start : start + PIECE_BYTES])
                 # The deadline is over once the response has begun.
                 with contextlib.suppress(RuntimeError):
                     self._deadline.reschedule(loop.time() + self._silence)

@@ -19,7 +19,8 @@ import trustme
 
 from nbprovider import errors
 from nbprovider.runtime import bridge, exchange
-from nbprovider.runtime.http import HttpRequest, fetch
+from nbprovider.runtime.fetch import fetch
+from nbprovider.runtime.http import HttpRequest
 from nbprovider.runtime.proxies import proxy_for
 from tests.support.providers import eventually
 

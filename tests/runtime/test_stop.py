@@ -13,7 +13,8 @@ import pytest
 
 from nbprovider.runtime import bridge, loop
 from nbprovider.runtime.connections import close_all
-from nbprovider.runtime.http import HttpRequest, fetch
+from nbprovider.runtime.fetch import fetch
+from nbprovider.runtime.http import HttpRequest
 from tests.fakes import Fail, Say
 from tests.support.needs import ROOT
 from tests.support.providers import KEY, eventually

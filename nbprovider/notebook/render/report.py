@@ -7,7 +7,7 @@ from nbprovider.notebook.render.markup import sentence
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.redaction import mask
-from nbprovider.report import Block, Cell, Chip, Code, Table, encodable, report_text
+from nbprovider.report import Block, Chip, Code, Table, TableCell, encodable, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -44,7 +44,7 @@ def _table_html(table: Table) -> str:
     return f'{title}<table style="margin:0.2em 0 0.6em 0">{heading}<tbody>{rows}</tbody></table>'
 
 
-def _cell_html(cell: Cell) -> str:
+def _cell_html(cell: TableCell) -> str:
     return f'<td style="{_CELL}">{chip_html(cell) if isinstance(cell, Chip) else sentence(cell)}</td>'
 
 

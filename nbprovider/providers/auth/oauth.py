@@ -12,7 +12,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 from nbprovider import redaction
 from nbprovider.errors import LoginFailed
 from nbprovider.providers.auth.login import START_AGAIN, WrongAnswer
-from nbprovider.runtime.http import HttpRequest, fetch
+from nbprovider.runtime.fetch import fetch
+from nbprovider.runtime.http import HttpRequest
 
 APP_NAME = "nbprovider"
 BROWSER_SECONDS = 600.0
