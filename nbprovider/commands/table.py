@@ -91,7 +91,8 @@ class Command:
         try:
             self._signature.bind(*([self.needs] if self.needs else []), *arguments, **keywords)
         except TypeError:
-            raise self.refusal("cannot take that") from None
+            missing = self._arguments[len(arguments) :]
+            raise self.refusal(f"needs {missing[0]}" if missing else "cannot take that") from None
         return arguments, keywords
 
     def refusal(self, fault: str) -> InputError:

@@ -16,7 +16,7 @@ _HINT = "A question goes below `%%llm`, with two % signs. `%llm help` lists the 
 def run_command(session: Session, line: str) -> Any:
     """A command's report is shown. Anything else that it returns is the value of the line."""
     # The name is looked up first, since a question typed here may hold an open quote.
-    command, _ = find(line.split("#")[0].split()[:1], COMMANDS, _HINT)
+    command, _ = find(line.split("#")[0].split()[:2], COMMANDS, _HINT)
     current_cell.set(session.cell_label)
     if command.reads_line:
         return command.run(session, line.lstrip().removeprefix(command.name).lstrip())

@@ -39,7 +39,7 @@ def test_a_declared_command_runs_in_the_terminal(tally, capsys, line, said):
 @pytest.mark.parametrize(
     ("line", "fault"),
     [
-        ("", "cannot take that"),
+        ("", "needs WHAT"),
         ("x calls hunter2", "cannot take that"),
         ("x hunter2", "takes `turns` or `calls`"),
         ("x --key=hunter2", "has no option `--key`"),

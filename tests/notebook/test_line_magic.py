@@ -59,6 +59,12 @@ def test_words_that_would_be_ignored_are_refused(connect, line, fault):
     assert fault in str(refusal.value)
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_shows_its_help(name, capsys):
+    run_command(SESSION, f"{name} --help")
+    assert COMMANDS[name].usage in capsys.readouterr().out
+
+
 def test_a_view_takes_what_its_command_takes():
     def taken(function):
         return [name for name in inspect.signature(function).parameters if name not in ("console", "session")]
