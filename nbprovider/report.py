@@ -28,7 +28,7 @@ TableCell = str | Chip
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class ReportTable:
     """With blank column names, or none, there is no heading row."""
 
     columns: Sequence[str]
@@ -55,7 +55,7 @@ class NextStep(str):
 
 
 # A string is a paragraph, in which `backticks` mark code.
-Block = str | Table | Code
+Block = str | ReportTable | Code
 Report = list[Block]
 
 
@@ -74,12 +74,12 @@ def report_text(*blocks: Block) -> str:
 
 
 def _block_text(block: Block) -> str:
-    if isinstance(block, Table):
+    if isinstance(block, ReportTable):
         return _table_text(block)
     return block.text.rstrip("\n") if isinstance(block, Code) else block
 
 
-def _table_text(table: Table) -> str:
+def _table_text(table: ReportTable) -> str:
     heading = [table.columns] if any(table.columns) else []
     rows = [[mask(printable(" ".join(str(cell).split()))) for cell in row] for row in (*heading, *table.rows)]
     widths = [0] * max(map(len, rows), default=0)

@@ -14,7 +14,7 @@ from nbprovider.providers.loading import load_config
 from nbprovider.providers.locking import NotSaved
 from nbprovider.providers.routes import Route, keep_active, resolve, route_for, split_id
 from nbprovider.providers.settling import efforts_of
-from nbprovider.report import Caveat, Report, Table
+from nbprovider.report import Caveat, Report, ReportTable
 from nbprovider.request import EFFORTS
 
 OFF = "off"
@@ -63,7 +63,7 @@ def alias(name: str | None = None, model_id: str | None = None) -> Report:
         with editing(config.path) as draft:
             assign(draft.table("aliases"), name, target)
     aliases = load_config().aliases
-    return [Table(("Alias", "Model"), list(aliases.items()))] if aliases else ["There are no aliases."]
+    return [ReportTable(("Alias", "Model"), list(aliases.items()))] if aliases else ["There are no aliases."]
 
 
 @command("fallback [MODEL|off ...]", complete=model_ids)

@@ -16,7 +16,7 @@ from nbprovider.providers.catalog import CUSTOM
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import destination, offered, readiness, with_tilde
-from nbprovider.report import Confirmation, Report, Table
+from nbprovider.report import Confirmation, Report, ReportTable
 from nbprovider.runtime import bridge
 
 _MODELS_SHOWN = 20
@@ -118,7 +118,7 @@ def _choose_provider(console: Console) -> Provider:
     config = load_config()
     listed = offered(config)
     rows = [(str(n), p.name, readiness(config, p).chip) for n, p in enumerate(listed, 1)]
-    console.say(Table((), [*rows, (str(len(rows) + 1), "a custom endpoint", "")]))
+    console.say(ReportTable((), [*rows, (str(len(rows) + 1), "a custom endpoint", "")]))
     answer = console.ask("Provider (number or name)")
     if answer in (str(len(rows) + 1), "custom", CUSTOM):
         answer = console.ask("A short name for it")
@@ -135,7 +135,7 @@ def _choose_model(console: Console, name: str) -> str:
     numbered = {str(n): model for n, model in enumerate(listing.models[:_MODELS_SHOWN], 1)}
     more = len(listing.models) - len(numbered)
     console.say(
-        Table((), list(numbered.items())),
+        ReportTable((), list(numbered.items())),
         f"And {more:,} more, which `%llm models {name}` lists." if more else "",
         with_tilde(str(listing.error or "")),
     )

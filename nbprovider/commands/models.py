@@ -11,7 +11,7 @@ from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import readiness, with_tilde
 from nbprovider.providers.routes import provider_named, resolve
-from nbprovider.report import Chip, Report, Table, TableCell
+from nbprovider.report import Chip, Report, ReportTable, TableCell
 from nbprovider.runtime import bridge
 from nbprovider.spelling import mistyped
 
@@ -19,7 +19,7 @@ from nbprovider.spelling import mistyped
 discovered: dict[str, list[str]] = {}
 
 
-class Listing(NamedTuple):
+class ModelList(NamedTuple):
     provider: str
     models: list[str]
     error: NbProviderError | None = None
@@ -27,7 +27,7 @@ class Listing(NamedTuple):
 
 
 class Found(NamedTuple):
-    listings: list[Listing]
+    listings: list[ModelList]
     active: str
     # Blank keeps every id.
     word: str = ""
@@ -64,13 +64,13 @@ def matches(model_id: str, words: str) -> bool:
     return all(word in model_id.casefold() for word in words.casefold().split())
 
 
-async def discover(config: Config, provider: Provider) -> Listing:
+async def discover(config: Config, provider: Provider) -> ModelList:
     try:
         discovered[provider.name] = await list_models(config, provider)
     except NbProviderError as error:
-        return Listing(provider.name, [], error)
+        return ModelList(provider.name, [], error)
     models = discovered[provider.name]
-    return Listing(provider.name, models, advice="" if models else provider.backend.if_no_models)
+    return ModelList(provider.name, models, advice="" if models else provider.backend.if_no_models)
 
 
 @command("models [PROVIDER] [FILTER]", complete=provider_names)
@@ -88,7 +88,7 @@ def find_models(name: str | None = None, word: str = "") -> Found:
         word = name or ""
         providers = [p for p in config.providers() if p.name in config.blocks or readiness(config, p).usable]
 
-    async def ask_all() -> list[Listing]:
+    async def ask_all() -> list[ModelList]:
         return await asyncio.gather(*(discover(config, provider) for provider in providers))
 
     try:
@@ -101,7 +101,7 @@ def find_models(name: str | None = None, word: str = "") -> Found:
 def models_report(found: Found, most: int | None = None) -> Report:
     ids = found.ids
     rows = [(model_id, Chip("Active", "good") if model_id == found.active else "") for model_id in ids[:most]]
-    blocks: Report = [Table(("Model", ""), rows)] if rows else []
+    blocks: Report = [ReportTable(("Model", ""), rows)] if rows else []
     if len(rows) < len(ids):
         blocks.append(f"And {len(ids) - len(rows):,} more. `%llm models WORD` shows those that hold a word.")
     if not ids:
@@ -112,11 +112,11 @@ def models_report(found: Found, most: int | None = None) -> Report:
     return [*blocks, providers_table(found)]
 
 
-def providers_table(found: Found) -> Table:
-    return Table(("Provider", "Models", ""), [_summary(listing) for listing in found.listings])
+def providers_table(found: Found) -> ReportTable:
+    return ReportTable(("Provider", "Models", ""), [_summary(listing) for listing in found.listings])
 
 
-def _summary(listing: Listing) -> tuple[TableCell, ...]:
+def _summary(listing: ModelList) -> tuple[TableCell, ...]:
     if listing.error is None:
         return listing.provider, f"{len(listing.models):,}", listing.advice
     chip = Chip("not reached", "warn") if isinstance(listing.error, Unreachable) else Chip("failed", "bad")

@@ -14,7 +14,7 @@ from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import destination, readiness, with_tilde
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
-from nbprovider.report import Chip, Report, Table, TableCell
+from nbprovider.report import Chip, Report, ReportTable, TableCell
 from nbprovider.runtime import bridge
 
 Row = tuple[str, TableCell]
@@ -29,7 +29,7 @@ def status() -> Report:
         config = load_config()
     except ConfigError as problem:
         broken: Row = ("Active model", Chip("none: the settings cannot be read", "bad"))
-        return [Table((), [broken, file]), with_tilde(str(problem))]
+        return [ReportTable((), [broken, file]), with_tilde(str(problem))]
 
     states = {provider.name: readiness(config, provider) for provider in config.providers()}
     problems = _store_problems()
@@ -48,7 +48,7 @@ def status() -> Report:
                 f"Run `%llm setup` or `%llm login {active}`, or choose another with `%llm use MODEL`."
             )
     return [
-        Table((), [*rows, *_general_rows(config), file]),
+        ReportTable((), [*rows, *_general_rows(config), file]),
         *problems,
         *filter(None, (_fallback_problem(config, states, entry) for entry in config.chain)),
         *_providers(config, states, active),
@@ -121,7 +121,7 @@ def _providers(config: Config, states: dict[str, Readiness], active: str) -> Rep
         else:
             others.append(provider.name)
     return [
-        Table(("Provider", "State", "Credential", "Address"), rows),
+        ReportTable(("Provider", "State", "Credential", "Address"), rows),
         f"Not set up: {', '.join(others)}." if others else "",
         *(_detected(config, provider) for provider in config.providers() if _only_detected(provider, states)),
     ]

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nbprovider.commands.typed_keys import LONGEST_LIKELY_NAME, check_no_key
 from nbprovider.errors import InputError
-from nbprovider.report import Table
+from nbprovider.report import ReportTable
 from nbprovider.spelling import nearest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -154,11 +154,11 @@ def find(words: Sequence[str], commands: Mapping[str, Command], hint: str) -> tu
     )
 
 
-def help_table(commands: Mapping[str, Command], name: str | None = None) -> Table:
+def help_table(commands: Mapping[str, Command], name: str | None = None) -> ReportTable:
     """Of one command and those under it, or else of all."""
     names = [other for other in commands if other.split()[0] == name] or commands
     rows = [(commands[other].usage, commands[other].help) for other in sorted(names)]
-    return Table(("Command", "Meaning"), rows, "%llm COMMAND")
+    return ReportTable(("Command", "Meaning"), rows, "%llm COMMAND")
 
 
 def _fixed_words(placeholder: str) -> list[str]:

@@ -10,7 +10,7 @@ from nbprovider.costs.ledger import Call, ledger
 from nbprovider.costs.money import dollars
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.reply import Usage
-from nbprovider.report import Block, Table
+from nbprovider.report import Block, ReportTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ def usage_report() -> list[Block]:
         by_model.setdefault(call.model, []).append(call)
     rows = [_totals(model, own) for model, own in by_model.items()]
     rows += [_totals("Total", calls)] if len(rows) > 1 else []
-    blocks: list[Block] = [Table(("Model", "Calls", "Input", "Cached", "Output", "Cost"), rows)]
+    blocks: list[Block] = [ReportTable(("Model", "Calls", "Input", "Cached", "Output", "Cost"), rows)]
 
     outcomes = Counter(call.outcome for call in calls)
     if outcomes["rejected"]:

@@ -9,7 +9,7 @@ from nbprovider.diagnostics.cache.reports import ChartedCall
 from nbprovider.notebook.render.markup import prose, quiet, shorten
 from nbprovider.notebook.render.outputs import Output, shows_html
 from nbprovider.notebook.render.terminal import write
-from nbprovider.report import Table, report_text
+from nbprovider.report import ReportTable, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -92,7 +92,7 @@ def _text(rows: list[_Row], kinds: list[_Kind], scale: float, note: str) -> str:
         for row in rows
     ]
     legend = "   ".join(f"{kind.glyph} {kind.name}" for kind in kinds)
-    return report_text(Table(_HEADINGS, lines), f"{legend}   {note}".rstrip())
+    return report_text(ReportTable(_HEADINGS, lines), f"{legend}   {note}".rstrip())
 
 
 def _html(rows: list[_Row], kinds: list[_Kind], scale: float, note: str) -> str:

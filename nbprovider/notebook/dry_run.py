@@ -10,7 +10,7 @@ from nbprovider.engine.question import Question
 from nbprovider.messages import Message
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
-from nbprovider.report import Block, Code, Table
+from nbprovider.report import Block, Code, ReportTable
 from nbprovider.runtime import bridge
 
 _BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/]{2000,}={0,2}(?=")')
@@ -46,4 +46,4 @@ def _blocks(found: Preview) -> list[Block]:
     ]
     body = json.dumps(found.body, indent=2, ensure_ascii=False)
     shortened = _BASE64.sub(lambda data: f"{data[0][:24]}… ({len(data[0]):,} characters of base64)", body)
-    return [*found.notes, Table(("", ""), rows), Code(shortened, "json")]
+    return [*found.notes, ReportTable(("", ""), rows), Code(shortened, "json")]

@@ -19,7 +19,7 @@ from nbprovider.notebook.render.markup import shorten
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.redaction import mask
-from nbprovider.report import Block, Table
+from nbprovider.report import Block, ReportTable
 from nbprovider.runtime import bridge
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -108,7 +108,7 @@ def _preview(job: Job) -> list[Block]:
     columns = [job.rows.labels(positions), *(job.rows.read(name, positions) for name in names), answers]
     rows = [[_glimpse(value) for value in row] for row in zip(*columns, strict=True)]
     title = f"The first {len(rows)} of {tally.total:,}" if len(rows) < tally.total else ""
-    return [Table(("", *names, "answer"), rows, title)] if rows else []
+    return [ReportTable(("", *names, "answer"), rows, title)] if rows else []
 
 
 def _glimpse(value: object) -> str:
@@ -131,7 +131,7 @@ def _show_plan(session: Session, job: Job) -> None:
     ]
     if rest := job.project(job.survey.later_demand):
         rows.append(("After the sample", str(rest)))
-    show_report(session.shell, Table(("", ""), rows, "The whole job"))
+    show_report(session.shell, ReportTable(("", ""), rows, "The whole job"))
 
 
 def _bind_lazy(session: Session, typed: CellOptions, result: Any) -> None:

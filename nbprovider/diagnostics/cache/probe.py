@@ -19,7 +19,7 @@ from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, resolve
 from nbprovider.providers.settling import settle
 from nbprovider.reply import Reply
-from nbprovider.report import Block, Table, report_text
+from nbprovider.report import Block, ReportTable, report_text
 from nbprovider.request import Request
 from nbprovider.runtime import bridge
 from nbprovider.wire.tokens import estimate_text
@@ -71,7 +71,7 @@ class CacheProbe(Analysis):
         title = f"{self.readings[0].reply.model}: the share of input read from the cache, and the first token"
         cost = total_cost([reading.reply.cost for reading in self.readings])
         return [
-            Table(("Prefix tokens", *steps), rows, title),
+            ReportTable(("Prefix tokens", *steps), rows, title),
             f"{self._conclusion()} Cost of the probe: {cost}.",
         ]
 

@@ -23,7 +23,7 @@ from nbprovider.diagnostics.cache.misses import Miss, find_misses
 from nbprovider.diagnostics.cache.sent import SentCall, sent_calls
 from nbprovider.diagnostics.cache.simulation import simulate
 from nbprovider.reply import Usage
-from nbprovider.report import Block, Chip, Code, Table, report_text
+from nbprovider.report import Block, Chip, Code, ReportTable, report_text
 from nbprovider.request import CachePolicy
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class CacheSummary(Analysis):
             ("Saved", self._saved()),
             ("First token", self._first_tokens()),
         ]
-        return [Table((), [row for row in rows if row[1]]), *([silent] if self._silent else [])]
+        return [ReportTable((), [row for row in rows if row[1]]), *([silent] if self._silent else [])]
 
     def frame(self) -> "pd.DataFrame":
         columns = f"call cell model {TOKEN_COLUMNS} first_token_seconds saved"
@@ -143,7 +143,7 @@ class CacheWhy(Analysis):
         title = f"{counted(len(self.misses), 'miss', 'es')} in {counted(self._checked, 'call')}"
         title += f"; the latest {sum(map(len, listed)):,}" if len(listed) < len(groups) else ""
         columns = ("Where", "Cause", "What happened", "Tokens lost", "Cost", "Verdict")
-        blocks: list[Block] = [Table(columns, [_miss_row(group) for group in listed], title)]
+        blocks: list[Block] = [ReportTable(columns, [_miss_row(group) for group in listed], title)]
 
         alike: dict[tuple[str, str], list[Miss]] = {}
         for miss in self.misses:
@@ -206,7 +206,7 @@ class CacheWhatIf(Analysis):
         title = (
             f"{counted(len(self._calls), 'call')} with their real pauses; all rows but `actual` are simulated"
         )
-        blocks: list[Block] = [Table(("Policy", "Read", "Tokens written", "Input cost"), rows, title)]
+        blocks: list[Block] = [ReportTable(("Policy", "Read", "Tokens written", "Input cost"), rows, title)]
         actual, best = self.policies["actual"].cost, self.policies[self.recommended].cost
         if beyond_policy:
             blocks.append(

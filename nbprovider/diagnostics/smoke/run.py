@@ -16,7 +16,7 @@ from nbprovider.events import Event, Notice
 from nbprovider.providers.auth.keys import remember_known_keys
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import resolve
-from nbprovider.report import Block, Chip, Table, Tone, report_text
+from nbprovider.report import Block, Chip, ReportTable, Tone, report_text
 from nbprovider.runtime import bridge
 from nbprovider.version import __version__
 
@@ -74,7 +74,7 @@ class SmokeReport:
             f"{platform.system()} {platform.machine()}"
         )
         return [
-            Table(("Check", "Result", "Detail"), rows, f"Smoke test of {self.model} over {self.wire}"),
+            ReportTable(("Check", "Result", "Detail"), rows, f"Smoke test of {self.model} over {self.wire}"),
             self._spending(),
             versions,
         ]

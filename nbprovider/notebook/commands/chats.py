@@ -4,7 +4,7 @@ from nbprovider.commands.table import Cursor, command
 from nbprovider.errors import InputError
 from nbprovider.notebook.cell_options import DEFAULT_CHAT
 from nbprovider.notebook.session import Session
-from nbprovider.report import Report, Table
+from nbprovider.report import Report, ReportTable
 from nbprovider.spelling import suggest
 
 _EXCERPT_CHARACTERS = 300
@@ -27,7 +27,7 @@ def history(session: Session, name: str = DEFAULT_CHAT) -> Report:
     ]
     report: Report = [f"Chat `{name}` is empty."]
     if rows:
-        report = [Table(("Turn", "Prompt", "Answer", "Model"), rows, f"Chat {name}")]
+        report = [ReportTable(("Turn", "Prompt", "Answer", "Model"), rows, f"Chat {name}")]
     if system := inherited_system(turns):
         report.append(f"System prompt: {_excerpt(system.text)}")
     if others := [other for other, chat in session.chats.items() if other != name and chat.turns]:

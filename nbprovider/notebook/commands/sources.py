@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nbprovider.commands.table import COMMANDS, Cursor, command
 from nbprovider.errors import InputError
 from nbprovider.notebook.session import Session
-from nbprovider.report import Report, Table
+from nbprovider.report import Report, ReportTable
 from nbprovider.runtime import bridge
 
 
@@ -40,7 +40,7 @@ def list_servers(session: Session, action: str = "list") -> Report:
     from nbprovider.tools import mcp
 
     rows = [(name, ", ".join(server.tool_names)) for name, server in mcp.servers().items()]
-    return [Table(("MCP server", "Tools"), rows) if rows else "There are no MCP servers."]
+    return [ReportTable(("MCP server", "Tools"), rows) if rows else "There are no MCP servers."]
 
 
 @command("mcp add NAME [URL] [-- COMMAND ...]")

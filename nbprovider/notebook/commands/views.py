@@ -11,7 +11,7 @@ from nbprovider.notebook.cell_options import OPTIONS
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.notebook.session import Session
-from nbprovider.report import Block, Report, Table, report_text
+from nbprovider.report import Block, Report, ReportTable, report_text
 
 # A longer table gets a filter.
 _SHORT_TABLE_ROWS = 20
@@ -24,15 +24,19 @@ def console_of(session: Session) -> dialogue.Console:
     return dialogue.Console(_say)
 
 
-def options_table() -> Table:
+def options_table() -> ReportTable:
     model = ("MODEL", "`provider/model`, a provider, an alias, or a model of the Active provider.")
     options = [(f"{o.short + ', ' if o.short else ''}{o.flag} {o.value}".strip(), o.help) for o in OPTIONS]
-    return Table(("Option", "Meaning"), [model, *options], "%%llm [MODEL] [options], with the prompt below")
+    return ReportTable(
+        ("Option", "Meaning"), [model, *options], "%%llm [MODEL] [options], with the prompt below"
+    )
 
 
 def _help(session: Session, name: str | None = None) -> Report:
     options, commands = (
-        Table(table.columns, [(usage, str(text).replace("`", "")) for usage, text in table.rows], table.title)
+        ReportTable(
+            table.columns, [(usage, str(text).replace("`", "")) for usage, text in table.rows], table.title
+        )
         for table in (options_table(), help_table(COMMANDS, name))
     )
     if name in COMMANDS and not COMMANDS[name].reads_line:

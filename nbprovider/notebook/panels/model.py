@@ -5,7 +5,7 @@ from concurrent.futures import Future
 import ipywidgets
 
 from nbprovider.commands import choices, providers
-from nbprovider.commands.models import Listing, discover, discovered, matches
+from nbprovider.commands.models import ModelList, discover, discovered, matches
 from nbprovider.errors import ConfigError
 from nbprovider.notebook.panels.panel import Part
 from nbprovider.notebook.panels.sign_in import WIRES
@@ -53,7 +53,7 @@ class ModelPicker(ModelPart):
         self._first_choice: str | None = None
         self._models = discovered.get(provider.name, [])
         self._asked: object = None
-        self._discovery: Future[Listing] | None = None
+        self._discovery: Future[ModelList] | None = None
         self._note = self.note("nbp-indent")
         self._pick = self.saving(problem, self._save)
         hint = "Search, or type any id and press Enter"
@@ -96,7 +96,7 @@ class ModelPicker(ModelPart):
             self._discovery.cancel()
         self._discovery = None
 
-    def _discovered(self, asking: Future[Listing]) -> None:
+    def _discovered(self, asking: Future[ModelList]) -> None:
         if asking is not self._discovery:
             return
         listing = asking.result()

@@ -15,7 +15,7 @@ from nbprovider.notebook.render.outputs import Output, shows_html
 from nbprovider.notebook.render.pieces import progress_text
 from nbprovider.notebook.render.report import report_html
 from nbprovider.notebook.render.terminal import write
-from nbprovider.report import Block, Table, report_text
+from nbprovider.report import Block, ReportTable, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -58,7 +58,7 @@ class JobProgress:
         unreached = [f"{tally.left:,} not finished"] if tally.left else []
         line = _SEPARATOR.join([*["Stopped"] * stopped, *self._counts(), *unreached, tally.spend])
         reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(job)]
-        body = [*([Table(("Failed", "Why"), reasons)] if reasons else []), *cautions(job), *blocks]
+        body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *cautions(job), *blocks]
         notices = [f"{text} (×{times:,})" for text, times in dict(job.sender.notices).items()]
         small_print = [_SEPARATOR.join(self._facts()), *job.questions.notes, *notices]
         text = report_text(line, *body, "\n".join(small_print))

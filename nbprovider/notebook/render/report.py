@@ -7,7 +7,7 @@ from nbprovider.notebook.render.markup import sentence
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.redaction import mask
-from nbprovider.report import Block, Chip, Code, Table, TableCell, encodable, report_text
+from nbprovider.report import Block, Chip, Code, ReportTable, TableCell, encodable, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -29,14 +29,14 @@ def report_html(*blocks: Block) -> str:
 
 
 def _block_html(block: Block) -> str:
-    if isinstance(block, Table):
+    if isinstance(block, ReportTable):
         return _table_html(block)
     if isinstance(block, Code):
         return code_block(mask(block.text), block.language)
     return f'<p style="margin:0.4em 0">{sentence(block)}</p>'
 
 
-def _table_html(table: Table) -> str:
+def _table_html(table: ReportTable) -> str:
     title = f'<p style="margin:0.8em 0 0.2em 0"><b>{sentence(table.title)}</b></p>' if table.title else ""
     names = "".join(f'<th style="{_CELL}">{sentence(name)}</th>' for name in table.columns)
     heading = f"<thead><tr>{names}</tr></thead>" if any(table.columns) else ""

@@ -22,7 +22,7 @@ from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.render.columns import columns_view
 from nbprovider.notebook.render.report import show_report
 from nbprovider.reply import Reply, Usage
-from nbprovider.report import Chip, Code, Table
+from nbprovider.report import Chip, Code, ReportTable
 
 ANSWER = r"""## Why March dips
 
@@ -103,7 +103,7 @@ def comparison(shell):
 
 def status(shell):
     rows = [[f"`{tone}`", Chip(tone, tone), "$1 to $2"] for tone in ("good", "bad", "warn", "quiet")]
-    table = Table(["Provider", "State", "Price"], rows, "Providers")
+    table = ReportTable(["Provider", "State", "Price"], rows, "Providers")
     show_report(shell, "Run `%llm setup` to begin.", table, Code('model = "small"', "toml"))
 
 
@@ -144,7 +144,7 @@ def everywhere(shell, text, formats=("markdown", "text", "json", "math", "html")
     columns.show([(0, TextDelta(text)), (0, Done(whole))])
     columns.fail(1, RateLimited(text, 429, text, text))
     columns.finish([text])
-    show_report(shell, text, Table([text], [[text], [Chip(text, "bad")]], text), Code(text, text))
+    show_report(shell, text, ReportTable([text], [[text], [Chip(text, "bad")]], text), Code(text, text))
 
 
 class Screen:

@@ -1,7 +1,7 @@
 from nbprovider.events import Done, TextDelta
 from nbprovider.notebook.render.columns import columns_view
 from nbprovider.notebook.render.report import report_html, show_report
-from nbprovider.report import Chip, Code, Table, report_text
+from nbprovider.report import Chip, Code, ReportTable, report_text
 from tests.notebook.render.scenes import ANSWER, Screen, comparison, reply
 
 
@@ -31,7 +31,7 @@ def test_stop_keeps_finished_and_partial_columns():
 
 
 def test_a_report_lines_up_in_a_terminal(capsys):
-    table = Table(["Name", "State"], [["数据", Chip("ready", "good")], ["a\x1b\nlong", ""]], "Models")
+    table = ReportTable(["Name", "State"], [["数据", Chip("ready", "good")], ["a\x1b\nlong", ""]], "Models")
     show_report(object(), "Run `this`.", table, Code("x = 1\n"))
     expected = "Run `this`.\n\nModels\nName    State\n------  -----\n数据    ready\na long\n\nx = 1\n"
     assert capsys.readouterr().out == expected
@@ -42,6 +42,6 @@ def test_a_report_is_escaped_and_hidden_from_mathjax():
 
 
 def test_a_table_with_blank_names_has_no_heading():
-    table = Table(["", ""], [["key", "value"]])
+    table = ReportTable(["", ""], [["key", "value"]])
     assert report_text(table) == "key  value"
     assert "<th" not in report_html(table)
