@@ -16,10 +16,16 @@ _TOKENS_PER_REQUEST = 64
 _TOKENS_FOR_TOOLS = 1000
 _MOST_TOKENS_PER_IMAGE = 16_000
 _PDF_MARGIN = 3
-_LIMIT_PARAMS = frozenset(
-    {"max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "num_predict"}
+_LIMIT_PARAMS = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxOutputTokens",
+    "maxTokens",
+    "num_predict",
 )
-_OPTION_TABLES = ("inferenceConfig", "options")
+_COUNT_PARAMS = ("n", "best_of", "candidateCount")
+_OPTION_TABLES = ("inferenceConfig", "generationConfig", "options")
 
 
 def most_input_tokens(request: Request) -> int:
@@ -55,19 +61,19 @@ def requested_tier(request: Request, route: Route) -> str | None:
 
 def limits_in_params(request: Request) -> dict[str, Any]:
     """Output limits given as `--param`, which replace the one that we send."""
-    tables = [request.params, *map(request.params.get, _OPTION_TABLES)]
-    return {
-        name: value
-        for table in tables
-        if isinstance(table, Mapping)
-        for name, value in table.items()
-        if name in _LIMIT_PARAMS
-    }
+    return _params_named(request, _LIMIT_PARAMS)
 
 
 def answers_asked(request: Request) -> int:
-    counts = (request.params.get(name) for name in ("n", "best_of"))
+    counts = _params_named(request, _COUNT_PARAMS).values()
     return max([1, *(int(count) for count in counts if isinstance(count, int | float))])
+
+
+def _params_named(request: Request, names: tuple[str, ...]) -> dict[str, Any]:
+    tables = [request.params, *map(request.params.get, _OPTION_TABLES)]
+    return {
+        name: table[name] for table in tables if isinstance(table, Mapping) for name in names if name in table
+    }
 
 
 def highest_rates(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:

@@ -1,6 +1,7 @@
 """Around each HTTP attempt: the budget's permission before it, and the ledger's entry after."""
 
 import time
+from dataclasses import replace
 
 from nbprovider.costs import bounds
 from nbprovider.costs.budget import Reservation, budget
@@ -97,11 +98,9 @@ class Meter:
 
     def _most_usage(self, usage: Usage | None, seconds: float, characters: int) -> Usage:
         """Counts that an unfinished call cannot have passed."""
-        request, route = self._request, self._route
+        request, route = replace(self._request, max_tokens=self.max_tokens), self._route
         answers = bounds.answers_asked(request)
         output = most_output_tokens(request, route) or _LONGEST_OUTPUT * answers
-        if self._reservation.cost and self.max_tokens and not bounds.limits_in_params(request):
-            output = self.max_tokens * answers
         if route.provider.stream or route.quirks.stream_only:
             unseen = int((seconds + _SECONDS_TO_NOTICE) * _MOST_TOKENS_PER_SECOND) * answers
             output = min(output, max(characters, usage.output_tokens if usage else 0) + unseen)

@@ -140,6 +140,7 @@ async def test_a_stopped_call_counts_but_does_not_use_up_its_reservation(connect
         ("openai", "gpt-6-luna", {"max_output_tokens": None}, "no known bound"),
         ("openai", "gpt-6-luna", {"tools": [{"type": "web_search"}]}, "no known bound"),
         ("openai", "gpt-4o", {"max_completion_tokens": 500_000}, "needs room"),
+        ("gemini", "gemini-2.5-pro", {"generationConfig": {"maxOutputTokens": 500_000}}, "needs room"),
         ("bedrock", "", {"inferenceConfig": {"maxTokens": 120_000}}, "needs room"),
     ],
 )

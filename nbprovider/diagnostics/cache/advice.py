@@ -1,7 +1,7 @@
 """What happened in a miss, and what to do about it, in words."""
 
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
-from nbprovider.diagnostics.cache.misses import Miss
+from nbprovider.diagnostics.cache.misses import SCOPE_CAUSES, Miss
 
 _PLACES = {
     "tools": "the tools",
@@ -34,19 +34,14 @@ _FIXES = {
 
 
 def what_happened(miss: Miss) -> str:
-    sent, old, new = miss.sent, miss.earlier.scope, miss.sent.scope
+    sent = miss.sent
+    for cause, old, new in zip(SCOPE_CAUSES, miss.earlier.scope, sent.scope, strict=True):
+        if cause == miss.cause and old != new:
+            return f"{old}, then {new}"
     match miss.cause:
         case "prefix changed" | "tools changed" | "schema changed" if change := miss.change:
             verb = "was added" if not change.before else "changed" if change.after else "was removed"
             return f"{change.source or 'text'} {verb} in {_PLACES[change.section]}"
-        case "model changed" if old.model != new.model:
-            return f"{old.model}, then {new.model}"
-        case "tier changed" if old.tier != new.tier:
-            return f"{old.tier}, then {new.tier}"
-        case "effort changed" if old.effort != new.effort:
-            return f"{old.effort or 'default'}, then {new.effort or 'default'}"
-        case "chat changed" if old.chat != new.chat:
-            return f"{old.chat or 'no chat'}, then {new.chat or 'no chat'}"
         case "expired":
             lifetime = sent.rules.lifetime_under(miss.earlier.call.policy) or 0
             return f"idle for {_duration(miss.idle_seconds)}; an entry lives about {_duration(lifetime)}"
@@ -60,7 +55,7 @@ def what_happened(miss: Miss) -> str:
         case "concurrent":
             return "sent before the first call with this prefix had begun to answer"
         case "not reported":
-            return f"{new.model} sends no cache counts, so it may have been a hit"
+            return f"{sent.call.model} sends no cache counts, so it may have been a hit"
         case "unknown":
             return "the prefix was unchanged and recent, yet it was not read"
     return f"the provider reports {sent.call.cache_miss_reason}"

@@ -29,7 +29,8 @@ _SLACK_TOKENS = 64
 _BLOCK_TOKENS = 128
 # Tokens are spread unevenly over characters, so a count for part of a prompt is rough.
 _ESTIMATE_SLACK = 0.3
-_SCOPE_CAUSES: tuple[Cause, ...] = ("model changed", "tier changed", "effort changed", "chat changed")
+# One for each field of a CacheScope.
+SCOPE_CAUSES: tuple[Cause, ...] = ("model changed", "tier changed", "effort changed", "chat changed")
 _SECTION_CAUSES: dict[str, Cause] = {"tools": "tools changed", "schema": "schema changed"}
 _PROVIDER_CAUSES: dict[str | None, Cause] = {
     "input_changed": "prefix changed",
@@ -196,7 +197,7 @@ def _why_unread(sent: SentCall, prefix: _Prefix, read: int, idle_seconds: float)
     earlier, rules = prefix.latest, sent.rules
     if rules.marked and sent.call.policy == "off":
         return "not marked"
-    for cause, old, new in zip(_SCOPE_CAUSES, earlier.scope, sent.scope, strict=True):
+    for cause, old, new in zip(SCOPE_CAUSES, earlier.scope, sent.scope, strict=True):
         if old != new:
             return cause
     if sent.call.started < prefix.first.readable_at:

@@ -1,9 +1,9 @@
 """`%llm cache`, `%llm cache why` and `%llm cache whatif`."""
 
-import statistics
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
 from nbprovider.costs.money import dollars
@@ -63,7 +63,7 @@ class CacheSummary(Analysis):
         self._reporting = [(sent, usage) for sent in calls if (usage := sent.usage)]
         self._silent = sum(sent.call.outcome == "ok" and not sent.usage for sent in calls)
         self._savings = [_saving(sent) for sent, _ in self._reporting]
-        self.usage = _total_input([usage for _, usage in self._reporting])
+        self.usage = sum((usage for _, usage in self._reporting), Usage())
         self.hit_rate = self.usage.cached_input_tokens / self.usage.input_tokens if self._reporting else None
         known = [saving for saving in self._savings if saving is not None]
         self.saved = sum(known) if known else None
@@ -115,15 +115,14 @@ class CacheSummary(Analysis):
         return f"{amount(self.saved)}, net of write premiums{rest}"
 
     def _first_tokens(self) -> str:
-        times: dict[str, list[float]] = {"when mostly read": [], "otherwise": []}
+        hits: list[float] = []
+        others: list[float] = []
         for sent, usage in self._reporting:
             if (seconds := sent.call.first_token_seconds) is not None:
-                hit = 2 * usage.cached_input_tokens >= usage.input_tokens
-                times["when mostly read" if hit else "otherwise"].append(seconds)
-        if not all(times.values()):
-            times = {"": [*times["when mostly read"], *times["otherwise"]]}
-        medians = [f"{statistics.median(own):.2f} s {kind}".strip() for kind, own in times.items() if own]
-        return f"median {', '.join(medians)}" if medians else ""
+                (hits if 2 * usage.cached_input_tokens >= usage.input_tokens else others).append(seconds)
+        if hits and others:
+            return f"median {median(hits):.2f} s when mostly read, {median(others):.2f} s otherwise"
+        return f"median {median(hits or others):.2f} s" if hits or others else ""
 
 
 class CacheWhy(Analysis):
@@ -233,7 +232,7 @@ class CacheWhatIf(Analysis):
 
     def _repriced(self, usages: Sequence[Usage]) -> Repriced:
         rates = [sent.call.rates for sent in self._calls if sent.call.rates]
-        return Repriced(_total_input(usages), sum(map(Rates.input_cost, rates, usages)))
+        return Repriced(sum(usages, Usage()), sum(map(Rates.input_cost, rates, usages)))
 
 
 def cache_summary() -> CacheSummary:
@@ -259,15 +258,6 @@ def _saving(sent: SentCall) -> float | None:
     if (usage := sent.usage) is None or (rates := sent.call.rates) is None:
         return None
     return rates.input_cost(Usage(usage.input_tokens)) - rates.input_cost(usage)
-
-
-def _total_input(usages: Sequence[Usage]) -> Usage:
-    """Several times faster than adding the objects."""
-    return Usage(
-        input_tokens=sum([usage.input_tokens for usage in usages]),
-        cached_input_tokens=sum([usage.cached_input_tokens for usage in usages]),
-        cache_creation_input_tokens=sum([usage.cache_creation_input_tokens for usage in usages]),
-    )
 
 
 def _place(sent: SentCall) -> str:

@@ -13,8 +13,8 @@ class CacheScope(NamedTuple):
 
     model: str
     tier: str
-    effort: str | None
-    chat: str | None
+    effort: str
+    chat: str
 
 
 class SentCall(NamedTuple):
@@ -55,4 +55,5 @@ def sent_calls() -> list[SentCall]:
 
 def _scope(call: Call) -> CacheScope:
     tier = "standard" if call.tier in STANDARD_TIERS else str(call.tier)
-    return CacheScope(call.model, tier, call.effort, call.chat if call.cache_rules.keyed else None)
+    chat = call.chat if call.cache_rules.keyed else None
+    return CacheScope(call.model, tier, call.effort or "default", chat or "no chat")

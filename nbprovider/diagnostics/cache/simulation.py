@@ -1,9 +1,7 @@
 """Real calls, with their real pauses, played against a model of the provider's cache under another policy."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.diagnostics.cache.sent import CacheScope, SentCall
@@ -43,8 +41,12 @@ def _look_up(
     moving = policy != "system" and (rules.marks_first_turn or prompt.has_history)
 
     read = 0
-    earlier_turns = _ancestors(prompt.extends, parents, rules.turns_searched if moving else 0)
-    for digest in chain(earlier_turns, [prompt.head]):
+    earlier_turns: list[int] = []
+    digest = prompt.extends
+    while moving and digest and len(earlier_turns) < rules.turns_searched:
+        earlier_turns.append(digest)
+        digest = parents.get(digest, 0)
+    for digest in (*earlier_turns, prompt.head):
         entry = entries.get((sent.scope, digest))
         if entry and entry.readable_at <= call.started < entry.expires:
             read, entry.expires = min(entry.tokens, tokens), expires
@@ -64,13 +66,6 @@ def _look_up(
         stored = max(stored, min(size, tokens))
     long = policy == "long" and rules.long_lifetime
     return Usage(tokens, 0, read, stored - read, stored - read if long else 0)
-
-
-def _ancestors(digest: int, parents: dict[int, int], most: int) -> Iterator[int]:
-    for _ in range(most):
-        if digest:
-            yield digest
-            digest = parents.get(digest, 0)
 
 
 def _head_tokens(sent: SentCall) -> int:
