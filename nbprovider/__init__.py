@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from nbprovider.bulk.failures import failed_rows as failed_rows
     from nbprovider.bulk.mapping import amap as amap
     from nbprovider.bulk.mapping import map as map
-    from nbprovider.bulk.store import clear_answers as clear_answers
     from nbprovider.commands.functions import active_model as active_model
     from nbprovider.commands.functions import set_budget as set_budget
     from nbprovider.commands.functions import use as use
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
     from nbprovider.diagnostics.smoke.run import smoke as smoke
     from nbprovider.engine.chat import Chat as Chat
     from nbprovider.engine.chat import ask as ask
-    from nbprovider.engine.replay import replay as replay
-    from nbprovider.engine.single_turn import Client as Client
+    from nbprovider.engine.client import Client as Client
     from nbprovider.errors import AuthenticationFailed as AuthenticationFailed
     from nbprovider.errors import BrokenStream as BrokenStream
     from nbprovider.errors import BudgetExceeded as BudgetExceeded
@@ -71,20 +69,22 @@ if TYPE_CHECKING:
     from nbprovider.notebook.extension import unload_ipython_extension as unload_ipython_extension
     from nbprovider.reply import Reply as Reply
     from nbprovider.reply import Usage as Usage
+    from nbprovider.store.answers import clear_answers as clear_answers
+    from nbprovider.store.replay import replay as replay
     from nbprovider.tools.mcp import McpServer as McpServer
     from nbprovider.tools.tool import Tool as Tool
 
 _MODULES = {
     "engine.chat": "Chat ask",
-    "engine.single_turn": "Client",
+    "engine.client": "Client",
     "context.values": "register",
     "tools.tool": "Tool",
     "tools.mcp": "McpServer",
-    "engine.replay": "replay",
+    "store.replay": "replay",
     "diagnostics.smoke.run": "smoke SmokeFailed",
     "bulk.mapping": "map amap",
     "bulk.failures": "failed_rows",
-    "bulk.store": "clear_answers",
+    "store.answers": "clear_answers",
     "commands.functions": "use active_model set_budget",
     "diagnostics.cache.probe": "cache_probe",
     "costs.reports": "usage",

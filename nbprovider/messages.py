@@ -1,5 +1,6 @@
 """What a conversation is made of, whatever the provider."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -62,6 +63,22 @@ class ToolResult:
 
 
 Part = Text | Attachment | Reasoning | ToolCall | ToolResult
+
+
+def content_of_part(part: Part) -> Any:
+    """What a part says, as JSON, without the ids and signatures that differ from run to run.
+
+    Stored answers are filed under a digest of this, so what it gives for a part must never change.
+    """
+    if isinstance(part, Text):
+        return part.text
+    if isinstance(part, Attachment):
+        return [part.media_type, hashlib.sha256(part.data).hexdigest()]
+    if isinstance(part, Reasoning):
+        return ["reasoning", part.text]
+    if isinstance(part, ToolCall):
+        return ["call", part.name, part.arguments]
+    return ["result", part.text, part.is_error, *map(content_of_part, part.attachments)]
 
 
 class Origin(NamedTuple):

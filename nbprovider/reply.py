@@ -1,6 +1,6 @@
 """What a model answered, and what that took."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from nbprovider.messages import Message, Reasoning, ToolCall
@@ -59,6 +59,11 @@ class Reply:
     lead_in: tuple[Message, ...] = ()
     # The budget lowered the output limit, and the answer ran into it.
     cut_by_budget: bool = False
+    # The model's id as the provider reported it, if it did.
+    served_model: str | None = None
+
+    def noting(self, *notes: str) -> "Reply":
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
 
     @property
     def text(self) -> str:

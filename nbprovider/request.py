@@ -1,7 +1,7 @@
 """One model turn as the user asked for it, before any provider is chosen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from nbprovider.messages import Json, Message, Text
@@ -9,6 +9,8 @@ from nbprovider.messages import Json, Message, Text
 CachePolicy = Literal["auto", "long", "system", "off"]
 CACHE_POLICIES: tuple[CachePolicy, ...] = get_args(CachePolicy)
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "adaptive")
+# The `params` that a request with no tools may not have.
+_TOOL_PARAMS = ("tools", "tool_choice", "parallel_tool_calls", "toolConfig")
 
 
 class ToolSpec(NamedTuple):
@@ -24,7 +26,7 @@ class OutputSchema(NamedTuple):
     schema: Json
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Request:
     """None means that the user did not say: the provider's block decides, else nothing is sent."""
 
@@ -44,3 +46,10 @@ class Request:
     purpose: str = "answer"
     # An earlier response's id, for providers that can say why its cache entry was not read.
     compare_with: str | None = None
+
+    def followed_by(self, *messages: Message) -> "Request":
+        return replace(self, messages=(*self.messages, *messages))
+
+    def without_tools(self) -> "Request":
+        params = {name: value for name, value in self.params.items() if name not in _TOOL_PARAMS}
+        return replace(self, tools=(), params=params)

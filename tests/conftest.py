@@ -40,9 +40,9 @@ def fresh_process_state():
         ledger.ledger.clear()
     if budget := sys.modules.get("nbprovider.costs.budget"):
         budget.budget.set(None)
-    if replay := sys.modules.get("nbprovider.engine.replay"):
+    if replay := sys.modules.get("nbprovider.store.replay"):
         replay.replay(None)
     if redaction := sys.modules.get("nbprovider.redaction"):
         redaction._secrets = ()
-    if leniency := sys.modules.get("nbprovider.engine.leniency"):
-        leniency._learned.clear()
+    if concessions := sys.modules.get("nbprovider.engine.concessions"):
+        concessions._learned.clear()

@@ -17,7 +17,7 @@ SOURCES = sorted((ROOT / "nbprovider").rglob("*.py"))
 # By the start of a path: the extra without which nothing imports it.
 EXTRAS = {"providers/embedded/": "embedded", "tools/mcp_": "mcp", "runtime/connections": "socks"}
 # Imported inside a function, for a value that the user made with it or after a check that it is there.
-USERS_OWN = {"numpy", "pandas", "polars", "pillow"}
+USERS_OWN = {"dask", "numpy", "pandas", "polars", "pillow"}
 POSIX_MODULES = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
 POSIX_NAMES = {"fork", "getuid", "killpg", "setsid", "fchmod", "O_NOFOLLOW", "O_NONBLOCK", "AF_UNIX"}
 POSIX_NAMES |= {"SIGKILL", "SIGALRM", "SIGHUP", "add_signal_handler", "sched_getaffinity", "sysconf"}

@@ -36,7 +36,7 @@ def failed_rows(result: Any = None) -> list[FailedRow]:
 
 def conclude(job: Job) -> Any:
     """The job's result, with its failed rows noted."""
-    result, reasons = job.result(), dict(job.tally.reasons)
+    result, reasons = job.result(), dict(job.outcomes.reasons)
     positions = sorted(reasons)
     labels = job.rows.labels(positions)
     _latest[:] = [FailedRow(at, label, reasons[at]) for at, label in zip(positions, labels, strict=True)]

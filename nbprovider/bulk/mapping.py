@@ -1,81 +1,57 @@
 """`map` and `amap`: one prompt, once per row."""
 
 import contextlib
+import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 from nbprovider.bulk.failures import conclude
-from nbprovider.bulk.job import Job, Limits
+from nbprovider.bulk.job import Job
 from nbprovider.bulk.partitions import is_partitioned, map_partitions
-from nbprovider.bulk.projection import MAX_ESTIMATE
-from nbprovider.bulk.questions import Task
-from nbprovider.bulk.summary import cautions, sample_outlook
-from nbprovider.engine.options import Options
+from nbprovider.bulk.prompts import Task
+from nbprovider.bulk.summary import cautions, reuse, sample_outlook
+from nbprovider.engine.options import BulkOptions, refuse_unnamed
 from nbprovider.errors import InputError
 from nbprovider.runtime import bridge
-from nbprovider.spelling import suggest
+
+_EXAMPLE = 'map("Classify: @text", frame, model="openai")'
 
 
-def map(
-    prompt: str,
-    data: Any,
-    *,
-    sample: int | None = None,
-    concurrency: int | None = None,
-    max_estimate: float = MAX_ESTIMATE,
-    reasons: bool = False,
-    **options: Unpack[Options],
-) -> Any:
+def map(prompt: str, data: Any, *unnamed: object, **options: Unpack[BulkOptions]) -> Any:
     """Ask `prompt` of each row of `data`, where `@column` and `@row` are the row's values. Blocks.
 
-    The answers come in the input's order and kind of container. A failed row is a missing value.
-    An error that stops the job has the finished rows as its `partial`. On a Dask collection the
-    result is lazy, and `reasons` adds a column that says why a row failed.
+    It takes the options of `ask`, and `sample`, `concurrency` and `max_estimate`. The answers come in the
+    input's order and kind of container. A failed row is a missing value. An error that stops the job has
+    the finished rows as its `partial`. On a Dask collection the result is lazy, and `reasons` adds a
+    column that says why a row failed.
     """
-    _check_keywords(options)
-    task, limits = Task(prompt, options), Limits(sample, concurrency, max_estimate)
+    refuse_unnamed("map", unnamed, _EXAMPLE)
     if is_partitioned(data):
-        return map_partitions(task, data, limits, reasons=reasons)
-    if reasons:
-        raise InputError("`reasons` is for Dask.", "Here `nbprovider.failed_rows()` lists them.")
-    job = Job(task, data, limits)
-    with _keeping_finished_rows(job):
+        return map_partitions(Task(prompt, options), data)
+    with _job(Task(prompt, options), data) as job:
         bridge.follow(job.run)
     return _finished(job)
 
 
-async def amap(
-    prompt: str,
-    data: Any,
-    *,
-    sample: int | None = None,
-    concurrency: int | None = None,
-    max_estimate: float = MAX_ESTIMATE,
-    **options: Unpack[Options],
-) -> Any:
+async def amap(prompt: str, data: Any, *unnamed: object, **options: Unpack[BulkOptions]) -> Any:
     """`map`, awaited."""
-    _check_keywords(options)
-    task, limits = Task(prompt, options), Limits(sample, concurrency, max_estimate)
+    refuse_unnamed("amap", unnamed, f"a{_EXAMPLE}")
     if is_partitioned(data):
-        return map_partitions(task, data, limits)
-    job = Job(task, data, limits)
-    with _keeping_finished_rows(job):
+        return map_partitions(Task(prompt, options), data)
+    with _job(Task(prompt, options), data) as job:
         await bridge.finish(job.run)
     return _finished(job)
 
 
-def _check_keywords(given: Iterable[str]) -> None:
-    known = ["sample", "concurrency", "max_estimate", "reasons", *Options.__annotations__]
-    for name in given:
-        if name not in known:
-            raise InputError(f"Unknown option `{name}`.", suggest(name, known))
-
-
 @contextlib.contextmanager
-def _keeping_finished_rows(job: Job) -> Iterator[None]:
+def _job(task: Task, data: Any) -> Iterator[Job]:
+    """Whatever stops it keeps the finished rows."""
+    if task.options.get("reasons"):
+        raise InputError("`reasons` is for Dask.", "Here `nbprovider.failed_rows()` lists them.")
+    job = Job(task, data)
     try:
-        yield
+        yield job
     except BaseException as error:
         vars(error)["partial"] = conclude(job)
         raise
@@ -84,7 +60,10 @@ def _keeping_finished_rows(job: Job) -> Iterator[None]:
 def _finished(job: Job) -> Any:
     result = conclude(job)
     if job.is_sample:
-        print(sample_outlook(job), *job.questions.cache_hints)
+        print(sample_outlook(job), *job.prompts.cache_hints)
+    if said := reuse(job):
+        # A script's own output may be data.
+        print(said, file=sys.stderr)
     for caution in cautions(job):
         warnings.warn(caution, stacklevel=3)
     return result

@@ -8,18 +8,18 @@ import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nbprovider.bulk.job import Job, Limits
-from nbprovider.bulk.questions import RowQuestions, Task
+from nbprovider.bulk.job import Job
+from nbprovider.bulk.prompts import RowPrompts, Task
 from nbprovider.bulk.results import assemble
 from nbprovider.bulk.rows import Rows
 from nbprovider.bulk.summary import commonest_reasons
 from nbprovider.context.described import count, is_a
 from nbprovider.costs.budget import budget
-from nbprovider.engine.stored import Replay
 from nbprovider.errors import BudgetExceeded, ConfigError, InputError, ReplayError
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, resolve
 from nbprovider.runtime import bridge
+from nbprovider.store.replay import Replay
 
 FAILURE = "failure"
 
@@ -28,28 +28,29 @@ def is_partitioned(data: Any) -> bool:
     return is_a(data, "dask.dataframe", "DataFrame", "Series")
 
 
-def map_partitions(task: Task, data: Any, limits: Limits, *, reasons: bool = False) -> Any:
+def map_partitions(task: Task, data: Any) -> Any:
     """Checks the prompt and the model now. Nothing is sent until the result is computed."""
-    if limits.sample:
+    from dask.dataframe.dispatch import make_meta
+
+    if task.options.get("sample"):
         raise InputError("A Dask collection cannot be sampled here.", "Run on `.head(N)` of it.")
     if task.options.get("approve"):
         raise InputError("Nobody can approve a tool call in a Dask worker.", "Leave out `approve`.")
     _check_nothing_is_bypassed()
-    task = RowQuestions(task, Rows(data._meta)).portable()
-    route = resolve(load_config(), task.options.get("model"))
+    no_rows = make_meta(data)
+    prompts = RowPrompts(task, Rows(no_rows))
+    task, route = prompts.portable(), prompts.common.choice.route
     task = replace(task, options=task.options | {"model": route.id})
-    work = _PartitionJob(task, limits, _destination(route), data.npartitions, reasons)
-    empty = work.with_reasons(assemble(data._meta, [], task.options.get("type")), {})
+    work = _PartitionJob(task, _destination(route), data.npartitions)
+    empty = work.with_reasons(assemble(no_rows, [], task.options.get("type")), {})
     return data.map_partitions(work, meta=empty)
 
 
 @dataclass
 class _PartitionJob:
     task: Task
-    limits: Limits
     destination: dict[str, object]
     partitions: int
-    reasons: bool
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __call__(self, partition: Any, partition_info: dict[str, Any] | None = None) -> Any:
@@ -62,18 +63,18 @@ class _PartitionJob:
                     "Give every worker the caller's config.toml.",
                 )
         number = partition_info["number"] if partition_info else 0
-        job = Job(self.task, partition, self.limits, (number, self.partitions))
+        job = Job(self.task, partition, (number, self.partitions))
         bridge.follow(job.run)
-        if job.tally.failed and not self.reasons:
+        if job.outcomes.failed and not self.task.options.get("reasons"):
             warnings.warn(
-                f"{count(job.tally.failed, 'row')} of partition {number} failed, and `reasons=True` "
+                f"{count(job.outcomes.failed, 'row')} of partition {number} failed, and `reasons=True` "
                 f"says why of each. The commonest reason: {commonest_reasons(job)[0][0]}",
                 stacklevel=1,
             )
-        return self.with_reasons(job.result(), job.tally.reasons)
+        return self.with_reasons(job.result(), job.outcomes.reasons)
 
     def with_reasons(self, result: Any, reasons: dict[int, str]) -> Any:
-        if not self.reasons:
+        if not self.task.options.get("reasons"):
             return result
         frame = result.to_frame() if result.ndim == 1 else result
         if FAILURE in frame.columns:

@@ -1,18 +1,19 @@
-"""Running the rows that the survey left, many at once."""
+"""Running the rows of the backlog, many at once."""
 
 import asyncio
 from collections import Counter
 from itertools import islice, takewhile
 
-from nbprovider.bulk.asking import BATCH_ROWS, Asker
+from nbprovider.bulk.backlog import Backlog
 from nbprovider.bulk.faults import SUSPICIOUS_STREAK, Faults
-from nbprovider.bulk.pacing import Halted
+from nbprovider.bulk.outcomes import Outcomes
+from nbprovider.bulk.pacing import Halted, JobPacer
 from nbprovider.bulk.projection import Projector
-from nbprovider.bulk.survey import Survey
-from nbprovider.bulk.tally import Tally
+from nbprovider.bulk.prompts import BATCH_ROWS, RowPrompts
+from nbprovider.bulk.renewal import Renewal
 from nbprovider.costs.budget import USUAL_OUTPUT
-from nbprovider.engine.answering import answer
-from nbprovider.engine.question import Question
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer
 from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput, NbProviderError
 from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.providers.settling import settle
@@ -28,10 +29,19 @@ _MOST_NOTICES = 5
 
 
 class Sender:
-    def __init__(self, asker: Asker, survey: Survey, tally: Tally, projector: Projector) -> None:
-        self._asker, self._survey, self._tally, self._projector = asker, survey, tally, projector
+    def __init__(
+        self,
+        prompts: RowPrompts,
+        backlog: Backlog,
+        pacer: JobPacer,
+        renewal: Renewal,
+        outcomes: Outcomes,
+        projector: Projector,
+    ) -> None:
+        self._prompts, self._backlog, self._pacer = prompts, backlog, pacer
+        self._renewal, self._outcomes, self._projector = renewal, outcomes, projector
         self._faults = Faults()
-        self._built: dict[int, Question | InputError] = {}
+        self._built: dict[int, Run | InputError] = {}
         self._running: set[asyncio.Task[None]] = set()
         self.error: Exception | None = None
         # The latest download or retry, until the next answer.
@@ -43,30 +53,31 @@ class Sender:
         try:
             await self._feed()
             await self._drain()
-        finally:
-            self._asker.pacer.halt()
+        except BaseException:
+            self._pacer.halt()
             for task in self._running:
                 task.cancel()
             await self._drain()
-        if error := self.error or (None if self._tally.done else self._faults.shared_by_all()):
+            raise
+        if error := self.error or (None if self._outcomes.done else self._faults.shared_by_all()):
             raise error
 
     async def _feed(self) -> None:
-        waiting = self._survey.waiting
+        waiting = self._backlog.waiting
         warming_tries = _WARMING_TRIES if await self._shares_cacheable_prefix() else 0
         while waiting and not self.error:
             if self._faults.streak >= SUSPICIOUS_STREAK:
                 await self._probe()
                 continue
-            done = self._tally.done
+            done = self._outcomes.done
             await self._start(waiting.popleft())
             if warming_tries:
                 await self._drain()
-                warming_tries = 0 if self._tally.done > done else warming_tries - 1
+                warming_tries = 0 if self._outcomes.done > done else warming_tries - 1
 
     async def _probe(self) -> None:
         """Bad rows often lie together, so only failures far apart show that every row would fail."""
-        waiting = self._survey.waiting
+        waiting = self._backlog.waiting
         last = len(waiting) - 1
         for index in sorted({last * step // _PROBES for step in range(1, _PROBES + 1)}, reverse=True):
             position = waiting[index]
@@ -78,17 +89,17 @@ class Sender:
 
     async def _start(self, position: int) -> None:
         if position not in self._built:
-            following = [at for at in islice(self._survey.waiting, BATCH_ROWS - 1) if at not in self._built]
-            self._built |= await self._asker.build([position, *following])
-        question = self._built.pop(position)
-        if isinstance(question, InputError):
-            self._tally.fail(position, question.cause)
+            following = [at for at in islice(self._backlog.waiting, BATCH_ROWS - 1) if at not in self._built]
+            self._built |= await self._prompts.runs([position, *following])
+        run = self._built.pop(position)
+        if isinstance(run, InputError):
+            self._outcomes.fail(position, run.cause)
             return
         try:
-            await self._asker.pacer.admit()
+            await self._pacer.admit()
         except Halted:
             return
-        self._running.add(task := asyncio.create_task(self._run_row(position, question)))
+        self._running.add(task := asyncio.create_task(self._run_row(position, run)))
         task.add_done_callback(self._running.discard)
         # Rows that start together are sent together and answered together, each waiting for the rest.
         await asyncio.sleep(0)
@@ -97,33 +108,35 @@ class Sender:
         if self._running:
             await asyncio.wait(self._running)
 
-    async def _run_row(self, position: int, question: Question) -> None:
+    async def _run_row(self, position: int, run: Run) -> None:
         succeeded = False
         try:
             if not self.error:
-                await self._ask(position, question)
+                await self._ask(position, run)
                 succeeded = True
         except Halted:
             pass
         except NbProviderError as error:
-            if self._faults.stops_job(error) or self._asker.pacer.starved:
+            if self._faults.stops_job(error) or self._pacer.starved:
                 self._stop(error)
             else:
-                self._faults.note_failure(error, some_row_done=self._tally.done > 0)
-                self._tally.fail(position, error.cause)
+                self._faults.note_failure(error, some_row_done=self._outcomes.done > 0)
+                self._outcomes.fail(position, error.cause)
         except Exception as error:
             self._stop(error)
         finally:
-            self._asker.pacer.leave(succeeded=succeeded)
+            self._pacer.leave(succeeded=succeeded)
 
-    async def _ask(self, position: int, question: Question) -> None:
-        self._asker.hold_model()
-        routing = self._asker.routing(position, fresh=position in self._survey.stale)
+    async def _ask(self, position: int, run: Run) -> None:
+        # The backlog has looked in the store. Only the later turns of a tool loop are still to be looked up.
+        is_missing = not run.toolbox and run.store and await run.store.can_buy()
+        if is_missing or position in self._backlog.stale:
+            run.options = run.options | {"fresh": True}
         try:
-            reply, _ = await answer(question, (), routing, self._observe)
-            value = self._asker.value_of(reply)
+            reply = await answer(run, self._observe)
+            value = self._prompts.value_of(reply)
         except BudgetExceeded:
-            usage = routing.calls[-1].usage if routing.calls else None
+            usage = run.calls[-1].usage if run.calls else None
             if usage is None or usage.output_tokens < USUAL_OUTPUT:
                 raise
             # There was room for an ordinary answer, so the other rows may still fit.
@@ -131,16 +144,16 @@ class Sender:
                 "The answer ran into the output limit that the budget set. Raise --max-tokens or the budget."
             ) from None
         finally:
-            self._tally.charge(routing.calls)
-        self._tally.succeed(position, value, reply)
-        self._survey.note_answered(position)
-        self._projector.measure(question.request, reply)
+            self._outcomes.bill.add(run.calls)
+        self._outcomes.succeed(position, value, reply)
+        self._projector.measure(run.request, reply)
         self._faults.note_success()
         self.delay = None
+        await self._renewal.note_answered(position, reply)
 
     def _stop(self, error: Exception) -> None:
         self.error = self.error or error
-        self._asker.pacer.halt()
+        self._pacer.halt()
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, TextDelta):
@@ -151,11 +164,11 @@ class Sender:
             self.notices[event.text] += 1
 
     async def _shares_cacheable_prefix(self) -> bool:
-        route, waiting = self._asker.route, self._survey.waiting
+        route, waiting = self._prompts.common.choice.resolved, self._backlog.waiting
         if route is None or len(waiting) < 2:
             return False
-        built = await self._asker.build([waiting[0], waiting[-1]])
-        requests = [await q.request_after(()) for q in built.values() if isinstance(q, Question)]
+        built = await self._prompts.runs([waiting[0], waiting[-1]])
+        requests = [await run.first_request() for run in built.values() if isinstance(run, Run)]
         if len(requests) < 2 or settle(requests[0], route).cache == "off":
             return False
         (texts, attachments), (other_texts, other_attachments) = map(contents, requests)

@@ -10,29 +10,40 @@ _REASONS_SHOWN = 5
 
 
 def commonest_reasons(job: Job) -> list[tuple[str, int]]:
-    return Counter(dict(job.tally.reasons).values()).most_common(_REASONS_SHOWN)
+    return Counter(dict(job.outcomes.reasons).values()).most_common(_REASONS_SHOWN)
 
 
 def cautions(job: Job) -> list[str]:
     """Where the result holds less than it seems to."""
-    tally, said = job.tally, []
-    if tally.failed:
+    outcomes, said = job.outcomes, []
+    if outcomes.failed:
         listing = "`import nbprovider; nbprovider.failed_rows()`"
-        said.append(f"{count(tally.failed, 'row')} failed. {listing} lists the reasons.")
-    if tally.cut_short:
-        said.append(f"{count(tally.cut_short, 'answer')} hit the output limit, and stayed as cut.")
-    if shortened := sum(position < tally.total for position in tuple(job.questions.shortened)):
+        said.append(f"{count(outcomes.failed, 'row')} failed. {listing} lists the reasons.")
+    if outcomes.cut_short:
+        said.append(f"{count(outcomes.cut_short, 'answer')} hit the output limit, and stayed as cut.")
+    if shortened := sum(position < outcomes.total for position in tuple(job.prompts.shortened)):
         said.append(f"In {count(shortened, 'row')}, a value was too long to send whole, and was shortened.")
-    return said
+    names = sorted(filter(None, outcomes.served_models))
+    if len(names) > len(outcomes.models):
+        said.append(f"The server answered with {len(names)} models, such as {', '.join(names[:5])}.")
+    if job.renewed:
+        said.append(f"The server has a new model, so this job asked again for {count(job.renewed, 'row')}.")
+    return [*said, *job.backlog.notes, *job.store.problems.values()]
+
+
+def reuse(job: Job) -> str:
+    """Blank if every row was bought."""
+    reused, rows = job.outcomes.reused, count(job.outcomes.total, "row")
+    return f"{reused:,} of {rows} reused from stored answers. `fresh=True` asks again." if reused else ""
 
 
 def sample_outlook(job: Job) -> str:
     """For a finished sample."""
-    head = f"This is a sample: the first {job.tally.total:,} of {count(job.rows.count, 'row')}."
-    rest = job.project(job.survey.later_demand)
+    head = f"This is a sample: the first {job.outcomes.total:,} of {count(job.rows.count, 'row')}."
+    rest = job.project(job.backlog.later_demand)
     if rest is None:
-        return head if job.survey.later_demand.requests else f"{head} The rest needs no request."
+        return head if job.backlog.later_demand.requests else f"{head} The rest needs no request."
     outlook = f"{head} The rest needs {rest}."
-    if rest.cost and job.tally.known_cost:
-        outlook += f" With the sample, that is about {dollars(rest.cost + job.tally.known_cost)}."
+    if rest.cost and job.outcomes.bill.known_cost:
+        outlook += f" With the sample, that is about {dollars(rest.cost + job.outcomes.bill.known_cost)}."
     return outlook

@@ -5,9 +5,9 @@ import re
 
 from nbprovider.commands.models import model_ids, saved_config
 from nbprovider.commands.table import command
-from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError, InputError, ProviderNotConfigured
 from nbprovider.providers.checks import NAME
+from nbprovider.providers.choice import chain_route
 from nbprovider.providers.config import MAX_CHAIN
 from nbprovider.providers.editing import assign, editing
 from nbprovider.providers.loading import load_config

@@ -4,11 +4,10 @@ from nbprovider.commands.choices import no_fast_mode
 from nbprovider.commands.table import command
 from nbprovider.costs.budget import budget
 from nbprovider.costs.money import dollars
-from nbprovider.engine.stored import Replay
-from nbprovider.engine.turn import chain_route
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
 from nbprovider.providers.backends.base import Readiness
+from nbprovider.providers.choice import chain_route
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
@@ -16,6 +15,7 @@ from nbprovider.providers.readiness import destination, readiness, with_tilde
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, resolve
 from nbprovider.report import Chip, Report, ReportTable, TableCell
 from nbprovider.runtime import bridge
+from nbprovider.store.replay import Replay
 
 Row = tuple[str, TableCell]
 

@@ -1,7 +1,6 @@
 """Every call that this process has made to a model."""
 
 import functools
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,9 +11,6 @@ from nbprovider.request import CachePolicy
 from nbprovider.wire.caching import CacheRules
 
 Outcome = Literal["ok", "truncated", "rejected", "broken", "stopped"]
-
-# A label for the cell that is running, such as `In[12]`.
-current_cell: ContextVar[str | None] = ContextVar("nbprovider_cell", default=None)
 
 
 @dataclass(slots=True, eq=False)

@@ -7,12 +7,13 @@ from nbprovider.costs import bounds
 from nbprovider.costs.budget import Reservation, budget
 from nbprovider.costs.cache_rules import rules_for
 from nbprovider.costs.fingerprints import UNREAD
-from nbprovider.costs.ledger import Call, Outcome, current_cell, ledger
+from nbprovider.costs.ledger import Call, Outcome, ledger
 from nbprovider.costs.prices import most_output_tokens
 from nbprovider.costs.rates import FREE, rates_for
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
+from nbprovider.runtime.attribution import current_cell
 
 # Closing a stream ends the generation, so its length bounds even the reasoning that we never saw.
 _MOST_TOKENS_PER_SECOND = 1000

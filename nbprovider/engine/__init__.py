@@ -1,1 +1,1 @@
-"""The one path from a request to an answer, and the ways in: `ask`, `Chat` and `Client`."""
+"""From a prompt to an answer. `steps.py` holds the whole path, and every way in takes it."""

@@ -1,4 +1,4 @@
-"""One attempt at one model: a request sent, its response decoded, and the call entered in the ledger."""
+"""One attempt at one model: a plan sent, its response decoded, and the call entered in the ledger."""
 
 import asyncio
 import re
@@ -6,41 +6,34 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from nbprovider.costs.ledger import Outcome
+from nbprovider.costs.ledger import Call, Outcome
 from nbprovider.costs.metering import start_call
-from nbprovider.engine.outgoing import http_request
-from nbprovider.engine.routing import Routing
-from nbprovider.errors import ContextOverflow, OutputTruncated, TimedOut, Unreachable
+from nbprovider.engine.plan import Plan
+from nbprovider.errors import BrokenStream, OutputTruncated, TimedOut, Unreachable
 from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.providers.auth.credential import Credential
-from nbprovider.providers.routes import Route
 from nbprovider.reply import Reply
-from nbprovider.request import Request
 from nbprovider.runtime.http import HttpRequest
 from nbprovider.wire.failures import classify
-from nbprovider.wire.history import adapt_history
-from nbprovider.wire.tokens import estimate_input
 from nbprovider.wire.wires import wire_named
 
 if TYPE_CHECKING:
     from nbprovider.runtime.exchange import Exchange
 
-# Our token count is a guess, so only a prompt that is far too long is refused unsent.
-_WINDOW_MARGIN = 1.5
 _FILLER = re.compile(r"\s*(Output|Emit|Final|Done|Answer|Respond|Response)\.?\s*")
 
 
 class Attempt:
     """After a failure, `shown` tells whether any output had been emitted."""
 
-    def __init__(self, route: Route, credential: Credential, emit: Emit) -> None:
+    def __init__(self, plan: Plan, credential: Credential, emit: Emit) -> None:
         # A slow import, which a replayed answer never needs, and which must not count as the model's time.
         from nbprovider.runtime.exchange import Exchange
 
         self._open_exchange = Exchange
-        self._route, self._credential, self._emit = route, credential, emit
-        self._decoder = wire_named(route.wire).Decoder(route, self._emit_first)
+        self.plan, self._credential, self._emit = plan, credential, emit
+        self._decoder = wire_named(plan.route.wire).Decoder(plan.route, self._emit_first)
         self._started = 0.0
         self._first_token_seconds: float | None = None
         self._outcome: Outcome = "rejected"
@@ -49,15 +42,13 @@ class Attempt:
     def shown(self) -> bool:
         return self._first_token_seconds is not None
 
-    async def run(self, settled: Request, routing: Routing) -> Reply:
-        route, decoder = self._route, self._decoder
-        messages, prefix = adapt_history(settled, route)
-        request = replace(settled, messages=messages)
-        _check_window(request, route)
+    async def send(self, calls: list[Call]) -> Reply:
+        """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
+        (route, request, prefix), decoder = self.plan, self._decoder
         meter = await start_call(request, route)
         try:
-            request.max_tokens, request.compare_with = meter.max_tokens, meter.compare_with
-            await self._exchange(http_request(request, route))
+            metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)
+            await self._exchange(self.plan._replace(request=metered).http_request())
             parts = decoder.finish()
             self._outcome = "ok"
         except OutputTruncated:
@@ -77,23 +68,31 @@ class Attempt:
                 cache_miss_reason=decoder.cache_miss_reason,
                 output_characters=0 if self._outcome == "ok" and decoder.usage else decoder.output_characters,
             )
-            routing.calls.append(call)
+            calls.append(call)
 
         message = Message("assistant", parts, Origin(route.provider.name, route.wire, route.model, prefix))
-        reply = Reply(message, decoder.stop, route.id, decoder.usage, call.cost, tier=decoder.tier)
-        reply.first_token_seconds = self._first_token_seconds
-        reply.seconds = time.perf_counter() - self._started
-        if reply.stop == "length" and request.max_tokens != settled.max_tokens:
-            reply.cut_by_budget = True
-            reply.notes += (f"the budget set --max-tokens {request.max_tokens}",)
-        if route.quirks.filler_replies and _FILLER.fullmatch(reply.text):
-            reply.notes += (
-                "this host sometimes answers with a filler word: run it again, or try OpenRouter",
-            )
-        return reply
+        cut_by_budget = decoder.stop == "length" and meter.max_tokens != request.max_tokens
+        notes = [f"the budget set --max-tokens {meter.max_tokens}"] if cut_by_budget else []
+        if route.quirks.filler_replies and _FILLER.fullmatch(message.text):
+            notes.append("this host sometimes answers with a filler word: run it again, or try OpenRouter")
+        if route.provider.fast_mode and not route.quirks.fast_field:
+            notes.append("this model has no fast mode")
+        return Reply(
+            message,
+            decoder.stop,
+            route.id,
+            decoder.usage,
+            call.cost,
+            tier=decoder.tier,
+            first_token_seconds=self._first_token_seconds,
+            seconds=call.seconds,
+            notes=tuple(notes),
+            cut_by_budget=cut_by_budget,
+            served_model=decoder.served_model,
+        )
 
     async def _exchange(self, unsigned: HttpRequest) -> None:
-        provider = self._route.provider
+        provider = self.plan.route.provider
         for may_renew in (True, False):
             request = HttpRequest(unsigned.method, unsigned.url, dict(unsigned.headers), unsigned.body)
             await self._credential.authorize(request)
@@ -106,10 +105,14 @@ class Attempt:
                         return await self._read(exchange)
                     self._outcome = "rejected"
                     body = (await exchange.read()).decode(errors="replace")
+            except (BrokenStream, TimedOut):
+                # A connection that is lost after the model has finished costs no answer.
+                if self._decoder.complete:
+                    return None
+                raise
             except Unreachable as error:
-                self._outcome = self._outcome if isinstance(error, TimedOut) else "rejected"
-                if self._outcome == "rejected":
-                    error.remedy = provider.profile.if_unreachable or error.remedy
+                self._outcome = "rejected"
+                error.remedy = provider.profile.if_unreachable or error.remedy
                 raise
             if not (exchange.status == 401 and may_renew and await self._credential.renew(request)):
                 break
@@ -127,14 +130,3 @@ class Attempt:
         self._first_token_seconds = time.perf_counter() - self._started
         self._decoder.emit = self._emit
         self._emit(event)
-
-
-def _check_window(request: Request, route: Route) -> None:
-    window = route.provider.context_window
-    if window and (tokens := estimate_input(request)) > window * _WINDOW_MARGIN:
-        raise ContextOverflow(
-            route.provider.name,
-            None,
-            f"the prompt is about {tokens:,} tokens, and `context_window` is {window:,}; nothing was sent",
-            "Send less: `%llm reset` clears the history, and `--once` leaves it out.",
-        )

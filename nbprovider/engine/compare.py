@@ -3,69 +3,67 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from nbprovider.engine.answering import Answer, answer
-from nbprovider.engine.chat import PendingTurn
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.stored import recall
+from nbprovider.engine.plan import prepare
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer, recall
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Done, Event
 from nbprovider.providers.access import check_access
-from nbprovider.providers.loading import load_config
-from nbprovider.providers.routes import resolve
-from nbprovider.providers.settling import settle
+from nbprovider.providers.choice import choose
+from nbprovider.reply import Reply
 
 MAX_MODELS = 8
 
 
-class Comparison:
-    """`models` are as the user wrote them, with None for the Active one. No column falls back."""
+def runs_beside(run: Run, rivals: Sequence[str]) -> list[Run]:
+    """One for the run's own model, and one for each rival. None of them falls back."""
+    models = [run.choice.asked, *rivals]
+    if len(models) > MAX_MODELS:
+        raise InputError(f"At most {MAX_MODELS} models can be compared at once.", "Leave some out.")
+    if run.toolbox:
+        raise InputError(
+            "Tools cannot be used with --vs: each model would run them.", "Leave out one option."
+        )
+    return [
+        run.directed_to(
+            choose(model, False, run.choice.config),
+            # A model named twice gives two answers, which must not share one stored answer.
+            salt="again" * models[:position].count(model),
+            notes=() if position else run.notes,
+        )
+        for position, model in enumerate(models)
+    ]
 
-    def __init__(self, turn: PendingTurn, models: Sequence[str | None]) -> None:
-        if len(models) > MAX_MODELS:
-            raise InputError(f"At most {MAX_MODELS} models can be compared at once.", "Leave some out.")
-        if turn.question.toolbox:
-            raise InputError(
-                "Tools cannot be used with --vs: each model would run them.", "Leave out one option."
-            )
-        self._turn = turn
-        self.labels: list[str] = []
-        fresh = turn.question.options.get("fresh", False)
-        # A model named twice gives two answers, which must not share one stored answer.
-        self.routings = [
-            Routing(model, fallback=False, fresh=fresh, salt="again" * models[:position].count(model))
-            for position, model in enumerate(models)
-        ]
 
-    async def check(self) -> None:
-        """Raises unless every model can take the request. Nothing is sent."""
-        config, request = load_config(), await self._turn.question.request_after(self._turn.history)
-        ids = []
-        for routing in self.routings:
-            if stored := await recall(request, routing):
-                ids.append(stored.model)
-            else:
-                route = resolve(config, routing.model)
-                settle(request, route)
-                await check_access(config, route)
-                ids.append(route.id)
-        self.labels = distinct(ids)
+async def check_all(runs: Sequence[Run]) -> list[str]:
+    """A label for each. Raises unless every model can take the request. Nothing is sent."""
+    ids = []
+    for run in runs:
+        request = await run.first_request()
+        if stored := await recall(run, request):
+            ids.append(stored.model)
+        else:
+            route = prepare(request, run.choice.route).route
+            await check_access(run.choice.config, route)
+            ids.append(route.id)
+    return distinct(ids)
 
-    async def run(
-        self, emit: Callable[[tuple[int, Event | NbProviderError]], None]
-    ) -> list[Answer | NbProviderError]:
-        """A bridge job."""
-        question, history = self._turn.question, self._turn.history
 
-        async def column(index: int, routing: Routing) -> Answer | NbProviderError:
-            try:
-                answered = await answer(question, history, routing, lambda event: emit((index, event)))
-            except NbProviderError as error:
-                emit((index, error))
-                return error
-            emit((index, Done(answered.reply)))
-            return answered
+async def answer_all(
+    runs: Sequence[Run], emit: Callable[[tuple[int, Event | NbProviderError]], None]
+) -> list[Reply | NbProviderError]:
+    """A bridge job."""
 
-        return await asyncio.gather(*(column(index, routing) for index, routing in enumerate(self.routings)))
+    async def column(index: int, run: Run) -> Reply | NbProviderError:
+        try:
+            reply = await answer(run, lambda event: emit((index, event)))
+        except NbProviderError as error:
+            emit((index, error))
+            return error
+        emit((index, Done(reply)))
+        return reply
+
+    return await asyncio.gather(*(column(index, run) for index, run in enumerate(runs)))
 
 
 def distinct(ids: list[str]) -> list[str]:

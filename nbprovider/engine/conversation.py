@@ -1,10 +1,12 @@
 """A history that follows the notebook: re-running a cell replaces its turn."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from nbprovider.messages import Message, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.engine.run import Run
+from nbprovider.messages import Message, Reasoning, Text, content_of_part
+from nbprovider.reply import Reply
 
 
 @dataclass(slots=True, eq=False)
@@ -68,18 +70,23 @@ def inherited_system(turns: list[Turn]) -> Text | None:
     return system if system and system.text.strip() else None
 
 
-def messages_of(turns: list[Turn]) -> list[Message]:
-    return [message for turn in turns for message in turn.messages]
+def messages_of(turns: list[Turn]) -> tuple[Message, ...]:
+    return tuple(message for turn in turns for message in turn.messages)
+
+
+def continuing(run: Run, earlier: list[Turn], chat: str) -> Run:
+    """The run as the next turn of a chat."""
+    sets_system = run.options.get("system") is not None
+    system = run.request.system if sets_system else inherited_system(earlier)
+    return replace(run, request=replace(run.request, system=system, chat=chat), history=messages_of(earlier))
+
+
+def turn_of(run: Run, reply: Reply, key: Hashable = None) -> Turn:
+    system = None if run.options.get("system") is None else run.request.system or Text("")
+    return Turn(key, run.messages, system, reply.model)
 
 
 def _content(turn: Turn) -> list[object]:
-    """What a reader would see: ids, signatures and reasoning differ from run to run."""
-    content: list[object] = [turn.system]
-    for part in (part for message in turn.messages for part in message.parts):
-        if isinstance(part, ToolCall):
-            content.append((part.name, part.arguments))
-        elif isinstance(part, ToolResult):
-            content.append((part.text, part.attachments))
-        elif not isinstance(part, Reasoning):
-            content.append(part.text if isinstance(part, Text) else part)
-    return content
+    """What a reader would see: reasoning differs from run to run."""
+    parts = (part for message in turn.messages for part in message.parts)
+    return [turn.system, *(content_of_part(part) for part in parts if not isinstance(part, Reasoning))]

@@ -3,12 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.turn import take_turn
 from nbprovider.events import Emit, Event, ReasoningDelta, TextDelta
 from nbprovider.messages import Message, Reasoning, Text
-from nbprovider.reply import Reply
-from nbprovider.request import Request
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -49,27 +45,21 @@ class ThinkingSplitter:
         held, self._held = self._held, ""
         return ReasoningDelta(held) if self.place == "inside" else TextDelta(held)
 
+    def sorting(self, emit: Emit) -> Emit:
+        """As `emit`, with the text of such a block as reasoning."""
 
-async def turn_with_thinking_apart(request: Request, routing: Routing, emit: Emit) -> Reply:
-    """As `take_turn`, with such a block as reasoning, both in the events and in the reply."""
-    splitter = ThinkingSplitter()
+        def sort(event: Event) -> None:
+            if type(event) is not TextDelta or self.place == "answer":
+                return emit(event)
+            for delta in self.feed(event.text):
+                if delta.text:
+                    emit(delta)
+            return None
 
-    def sort(event: Event) -> None:
-        if type(event) is not TextDelta or splitter.place == "answer":
-            return emit(event)
-        for delta in splitter.feed(event.text):
-            if delta.text:
-                emit(delta)
-        return None
-
-    reply = await take_turn(request, routing, sort)
-    if (held := splitter.flush()).text:
-        emit(held)
-    reply.message = _split(reply.message)
-    return reply
+        return sort
 
 
-def _split(message: Message) -> Message:
+def with_thinking_apart(message: Message) -> Message:
     for index, part in enumerate(message.parts):
         if isinstance(part, Text):
             splitter = ThinkingSplitter()

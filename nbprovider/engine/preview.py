@@ -6,20 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbprovider.costs.budget import budget
-from nbprovider.costs.prices import Estimate, estimate
-from nbprovider.engine import leniency
-from nbprovider.engine.outgoing import http_request
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.stored import recall
+from nbprovider.costs.prices import Estimate
+from nbprovider.engine.plan import prepare
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import recall
 from nbprovider.errors import BudgetExceeded
 from nbprovider.messages import Json
 from nbprovider.providers.access import addressed
-from nbprovider.providers.loading import load_config
-from nbprovider.providers.routes import resolve
-from nbprovider.providers.settling import settle
 from nbprovider.redaction import MASK, mask
-from nbprovider.request import Request
-from nbprovider.wire.history import adapt_history
 
 _CACHE_FIELDS = (
     "cache_control",
@@ -45,34 +39,24 @@ class Preview:
     notes: tuple[str, ...] = ()
 
 
-async def preview(request: Request, model: str | None, *, fresh: bool = False) -> Preview:
+async def preview(run: Run) -> Preview:
     """Sends nothing, downloads nothing and needs no credentials."""
-    config = load_config()
-    route = leniency.as_learned(await addressed(config, resolve(config, model)))
+    request, route = await run.first_request(), await addressed(run.choice.config, run.choice.route)
     notes = []
-    if await recall(request, Routing(model, fresh=fresh)):
-        notes.append("Its answer is in the replay folder, so it would not be sent, and would cost nothing.")
-    request = settle(request, route)
-    request = replace(request, messages=adapt_history(request, route)[0])
+    if await recall(run, request):
+        notes.append("Its answer is stored, so it would not be sent, and would cost nothing.")
+    plan = prepare(request, route)
     try:
-        budget.release(reservation := await budget.reserve(request, route))
-        request.max_tokens = reservation.max_tokens
+        budget.release(reservation := await budget.reserve(plan.request, route))
+        plan = plan._replace(request=replace(plan.request, max_tokens=reservation.max_tokens))
     except BudgetExceeded as refusal:
         notes += [] if notes else [f"The budget would refuse it. {refusal.cause} {refusal.remedy}"]
     masked = route.provider._replace(headers=dict.fromkeys(route.provider.headers, MASK))
-    outgoing = http_request(request, route._replace(provider=masked))
+    outgoing = plan._replace(route=plan.route._replace(provider=masked)).http_request()
     body = json.loads(mask(outgoing.body.decode()))
     url = outgoing.url if route.base_url else f"(this machine){outgoing.url}"
-    return Preview(
-        route.id,
-        url,
-        outgoing.headers,
-        body,
-        request.cache or "",
-        tuple(_markers(body)),
-        estimate(request, route),
-        tuple(notes),
-    )
+    policy, markers = plan.request.cache or "", tuple(_markers(body))
+    return Preview(route.id, url, outgoing.headers, body, policy, markers, plan.quote, tuple(notes))
 
 
 def _markers(node: Any, path: str = "") -> Iterator[str]:

@@ -1,19 +1,18 @@
 """`%%llm`: parse the line, ask, show, and bind."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from nbprovider.costs.ledger import current_cell
-from nbprovider.costs.spending import spending_text
-from nbprovider.engine.answering import Answer
-from nbprovider.engine.chat import PendingTurn
-from nbprovider.engine.conversation import Conversation
+from nbprovider.costs.bill import Bill
+from nbprovider.engine.conversation import Conversation, continuing, turn_of
 from nbprovider.engine.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
-from nbprovider.engine.question import make_question
-from nbprovider.engine.routing import Routing
+from nbprovider.engine.prompting import new_run
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer
 from nbprovider.errors import InputError, NbProviderError
-from nbprovider.events import Event, Notice
+from nbprovider.events import Event
 from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
 from nbprovider.notebook.namespace import options_for, unused_lets
 from nbprovider.notebook.render.answer import answer_view
@@ -32,6 +31,8 @@ _FIX = (
     "The notebook cell above failed. Explain the cause in a few sentences. "
     "Then give the whole corrected cell in one fenced Python block."
 )
+# It asks once, and its answer is prose with a cell in it.
+_NOT_FOR_FIX = {"--each", "--type", "--format"}
 
 
 class Abortable(Protocol):
@@ -40,7 +41,6 @@ class Abortable(Protocol):
 
 def run_cell(session: Session, line: str, body: str) -> None:
     typed = _parse(line)
-    current_cell.set(session.cell_label)
     context = [*_context(session, typed), *unused_lets(typed, body)]
     if typed.each is not None:
         from nbprovider.notebook.each import run_each
@@ -55,10 +55,12 @@ def run_fix(session: Session, line: str) -> None:
     from nbprovider.notebook.failure import last_failure
 
     typed = _parse(line)
+    if refused := sorted(typed.flags & _NOT_FOR_FIX):
+        raise InputError(f"`%llm fix` takes no {refused[0]}.", "Leave it out, or ask in a `%%llm` cell.")
     typed.once = typed.chat is None
     remember_known_keys(load_config())
     failure = last_failure(session.cells)
-    if reply := _ask(session, typed, _FIX, [*_context(session, typed), failure]):
+    if reply := _ask(session, typed, _FIX, [*_context(session, typed), *unused_lets(typed, _FIX), failure]):
         # Beside the mended cell, models quote the broken code and suggest short checks.
         blocks = code_blocks(reply.text)
         blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
@@ -76,53 +78,67 @@ def _parse(line: str) -> CellOptions:
 
 
 @contextlib.contextmanager
-def aborting(view: Abortable, routings: Sequence[Routing]) -> Iterator[None]:
+def aborting(view: Abortable, runs: Sequence[Run]) -> Iterator[None]:
     """Leave what was shown on screen, and say how it ended and what it cost."""
     try:
         yield
     except BaseException as error:
-        view.abort("stopped" if isinstance(error, KeyboardInterrupt) else "failed", _spent(routings))
+        view.abort("stopped" if isinstance(error, KeyboardInterrupt) else "failed", _spent(runs))
         raise
 
 
-def _spent(routings: Iterable[Routing]) -> str:
-    return spending_text([call for routing in routings for call in routing.calls])
+def _spent(runs: Iterable[Run]) -> str:
+    return str(Bill(call for run in runs for call in run.calls))
 
 
 def _ask(session: Session, typed: CellOptions, body: str, context: "list[Described]") -> Reply | None:
     instruction = INSTRUCTIONS[typed.format or "markdown"]
-    question = make_question(body, options_for(session, typed), context=context, instruction=instruction)
-    if typed.once:
-        turn = PendingTurn(question, Conversation(), None)
-    else:
-        name = typed.chat or DEFAULT_CHAT
-        turn = PendingTurn(question, session.chat(name), name, session.claim_turn(name))
+    run = new_run(body, options_for(session, typed), context=context, instruction=instruction)
+    name = typed.chat or DEFAULT_CHAT
+    chat, key = (Conversation(), None) if typed.once else (session.chat(name), session.claim_turn(name))
+    earlier = chat.before(key)
+    run = run if typed.once else continuing(run, earlier, name)
+
+    def record(answered: Run, reply: Reply) -> list[str]:
+        """Enter the turn in its chat, and say what the footer should tell of that."""
+        notes = [f"chat {typed.chat}"] if typed.chat else []
+        if count := len(earlier):
+            notes.append(f"{count} earlier turn{'s' * (count > 1)}" + " sent" * (not reply.replayed))
+        if left := chat.record(turn_of(answered, reply, key)):
+            notes.append(f"{left} later turn{'s' * (left > 1)} left the history until run again")
+        return notes
+
+    runs = [run]
+    if typed.vs:
+        from nbprovider.engine.compare import runs_beside
+
+        runs = runs_beside(run, typed.vs)
     if typed.dry_run:
         from nbprovider.notebook.dry_run import show_dry_run
 
-        show_dry_run(session, turn.question, turn.history, [typed.model, *typed.vs])
+        show_dry_run(session, runs)
         return None
     if typed.vs:
-        return _compare(session, typed, turn)
+        return _compare(session, typed, runs, record)
 
     view = answer_view(session.shell, format=_display_format(typed))
-    with aborting(view, [turn.routing]):
-        answered = bridge.follow(turn.run, view.show)
+    with aborting(view, runs):
+        reply = bridge.follow(functools.partial(answer, run), view.show)
     # The variable, the history and the screen change together.
     with uninterrupted():
         if typed.output:
-            session.shell.user_ns[typed.output] = _value(typed, answered.reply)
-        view.finish(answered.reply, notes=_record(typed, turn, answered))
-    return answered.reply
+            session.shell.user_ns[typed.output] = _value(typed, reply)
+        view.finish(reply, notes=record(run, reply))
+    return reply
 
 
-def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply | None:
-    from nbprovider.engine.compare import Comparison, distinct
+def _compare(
+    session: Session, typed: CellOptions, runs: list[Run], record: Callable[[Run, Reply], list[str]]
+) -> Reply | None:
+    from nbprovider.engine.compare import answer_all, check_all, distinct
     from nbprovider.notebook.render.columns import columns_view
 
-    comparison = Comparison(turn, [typed.model, *typed.vs])
-    bridge.run(comparison.check)
-    view = columns_view(session.shell, comparison.labels, format=_display_format(typed))
+    view = columns_view(session.shell, bridge.run(lambda: check_all(runs)), format=_display_format(typed))
 
     def show(batch: list[tuple[int, Event | NbProviderError]]) -> None:
         view.show([(index, item) for index, item in batch if not isinstance(item, NbProviderError)])
@@ -130,11 +146,9 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
             if isinstance(item, NbProviderError):
                 view.fail(index, item)
 
-    with aborting(view, comparison.routings):
-        if turn.question.notes:
-            show([(0, Notice(note)) for note in turn.question.notes])
-        first, *_ = results = bridge.follow(comparison.run, show)
-        replies = [result.reply for result in results if isinstance(result, Answer)]
+    with aborting(view, runs):
+        first, *_ = results = bridge.follow(functools.partial(answer_all, runs), show)
+        replies = [result for result in results if isinstance(result, Reply)]
         if isinstance(first, NbProviderError) and not replies:
             raise first
     with uninterrupted():
@@ -142,17 +156,15 @@ def _compare(session: Session, typed: CellOptions, turn: PendingTurn) -> Reply |
             names = distinct([reply.model for reply in replies])
             values = [_value(typed, reply) for reply in replies]
             session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
-        lost = _spent(
-            r for r, end in zip(comparison.routings, results, strict=True) if not isinstance(end, Answer)
-        )
+        lost = _spent(run for run, end in zip(runs, results, strict=True) if not isinstance(end, Reply))
         notes = [f"failed: {lost}"] if lost else []
         if isinstance(first, NbProviderError):
             view.finish(
                 notes=notes + ([] if typed.once else ["the first model failed, so the chat is unchanged"])
             )
             return None
-        view.finish(notes=notes + _record(typed, turn, first))
-    return first.reply
+        view.finish(notes=notes + record(runs[0], first))
+    return first
 
 
 def _context(session: Session, typed: CellOptions) -> "list[Described]":
@@ -164,22 +176,12 @@ def _context(session: Session, typed: CellOptions) -> "list[Described]":
     return [recent_cells(session.cells, typed.cells)]
 
 
-def _record(typed: CellOptions, turn: PendingTurn, answered: Answer) -> list[str]:
-    """Enter the turn in its chat, and say what the footer should tell of that."""
-    notes = [f"chat {typed.chat}"] if typed.chat else []
-    if earlier := len(turn.earlier):
-        notes.append(f"{earlier} earlier turn{'s' * (earlier > 1)}" + " sent" * (not answered.reply.replayed))
-    if left := turn.record(answered):
-        notes.append(f"{left} later turn{'s' * (left > 1)} left the history until run again")
-    return notes
-
-
 def _display_format(typed: CellOptions) -> str:
-    return "json" if typed.type is not None else typed.format or "markdown"
+    return "json" if "type" in typed.keywords else typed.format or "markdown"
 
 
 def _value(typed: CellOptions, reply: Reply) -> Any:
-    return reply.value if typed.type is not None else content_of(reply.text, typed.format or "markdown")
+    return reply.value if "type" in typed.keywords else content_of(reply.text, typed.format or "markdown")
 
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:

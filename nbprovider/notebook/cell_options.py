@@ -1,14 +1,14 @@
-"""The options of `%%llm`, as one table that parsing, help, completion and the manual all read."""
+"""The `%%llm` line: the options of a request, and those that only a cell has."""
 
 import keyword
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from nbprovider.engine.formats import INSTRUCTIONS, format_named
+from nbprovider.engine.options import BULK_OPTIONS, COUNT, NUMBER, Option, declared
 from nbprovider.errors import InputError
 from nbprovider.notebook.words import raw_words, unquoted
-from nbprovider.request import CACHE_POLICIES, EFFORTS
 from nbprovider.spelling import nearest, suggest
 
 DEFAULT_CHAT = "main"
@@ -19,44 +19,48 @@ class CellOptions:
     """As typed: expressions and names are not yet looked up."""
 
     model: str | None = None
-    system: str | None = None
-    chat: str | None = None
-    once: bool = False
-    output: str | None = None
-    type: str | None = None
-    format: str | None = None
-    fast: bool | None = None
-    effort: str | None = None
-    max_tokens: int | None = None
-    temperature: float | None = None
-    param: list[tuple[str, Any]] = field(default_factory=list)
-    let: list[tuple[str, str]] = field(default_factory=list)
-    attach: list[str] = field(default_factory=list)
-    cells: int | None = None
-    raw: bool = False
-    tool: list[str] = field(default_factory=list)
-    approve: bool = False
-    cache: str | None = None
-    each: str | None = None
-    sample: int | None = None
-    concurrency: int | None = None
-    vs: list[str] = field(default_factory=list)
-    fallback: bool = False
-    fresh: bool = False
-    dry_run: bool = False
+    # The options that Python takes too, by their keywords.
+    keywords: dict[str, Any] = field(default_factory=dict)
+    chat: Annotated[
+        str | None, Option("-c --chat NAME", f"A named conversation. The default is `{DEFAULT_CHAT}`.")
+    ] = None
+    once: Annotated[bool, Option("--once", "No history is read or written.")] = False
+    output: Annotated[
+        str | None, Option("-o --output NAME", "Bind the answer: a `str`, or the typed value.")
+    ] = None
+    format: Annotated[str | None, Option("-f --format F", f"One of {', '.join(INSTRUCTIONS)}.")] = None
+    cells: Annotated[
+        int | None, Option("--cells N", "Send the last N code cells with their outputs.", COUNT)
+    ] = None
+    raw: Annotated[bool, Option("--raw", "Leave `@names` as typed.")] = False
+    vs: Annotated[list[str], Option("--vs MODEL ...", "Ask this model too, side by side.")] = field(
+        default_factory=list
+    )
+    dry_run: Annotated[
+        bool, Option("--dry-run", "Show the request and its estimated cost, and send nothing.")
+    ] = False
+    each: Annotated[
+        str | None, Option("--each EXPR", "Run once per row of a frame, or per item of a Series or list.")
+    ] = None
+    # The flags that were given.
+    flags: set[str] = field(default_factory=set, compare=False)
     # The option whose unquoted value stands just before the model, which may be the rest of that value.
     model_follows: str | None = field(default=None, compare=False)
 
 
-class Option(NamedTuple):
+class Flag(NamedTuple):
+    """An option as the line has it."""
+
+    name: str
     flag: str
+    short: str
     # What its value is called. Blank for a switch.
     value: str
+    repeats: bool
     help: str
-    short: str = ""
     # Raises a ValueError that says what was expected.
-    read: Callable[[str], Any] = str
-    choices: tuple[str, ...] = ()
+    read: Callable[[str], Any]
+    choices: tuple[str, ...]
 
 
 def _count(text: str) -> int:
@@ -99,33 +103,29 @@ def _parameter(text: str) -> tuple[str, Any]:
     raise ValueError('KEY=JSON, such as top_p=0.9, user="ann" or stop=["END"]')
 
 
+_READERS: dict[object, Callable[[str], Any]] = {
+    COUNT: _count,
+    NUMBER: _number,
+    "output": _variable,
+    "format": format_named,
+    "params": _parameter,
+    "let": _binding,
+}
+
+
+def _flag(name: str, option: Option) -> Flag:
+    words = option.usage.split()
+    short = "" if words[0].startswith("--") else words.pop(0)
+    flag, value, repeats = (*words, "", "")[:3]
+    help = option.help + " Repeatable." * bool(repeats)
+    read = _READERS.get(name) or _READERS.get(option.kind, str)
+    choices = tuple(INSTRUCTIONS) if name == "format" else option.kind.choices
+    return Flag(name, flag, short, value, bool(repeats), help, read, choices)
+
+
 OPTIONS = (
-    Option("--system", "TEXT", "System prompt. Later turns of the chat inherit it.", "-s"),
-    Option("--chat", "NAME", f"A named conversation. The default is `{DEFAULT_CHAT}`.", "-c"),
-    Option("--once", "", "No history is read or written."),
-    Option("--output", "NAME", "Bind the answer: a `str`, or the typed value.", "-o", _variable),
-    Option("--type", "EXPR", "Anything pydantic can validate, or a dict holding a JSON Schema.", "-t"),
-    Option("--format", "F", f"One of {', '.join(INSTRUCTIONS)}.", "-f", format_named, tuple(INSTRUCTIONS)),
-    Option("--fast", "", "Use the provider's faster, dearer tier."),
-    Option("--no-fast", "", "Do not, whatever is saved."),
-    Option("--effort", "E", "How hard to reason, from `none` to `max`.", choices=EFFORTS),
-    Option("--max-tokens", "N", "Limit the output, reasoning included.", read=_count),
-    Option("--temperature", "T", "Sampling temperature.", read=_number),
-    Option("--param", "KEY=JSON", "Any other field of the request. Repeatable.", read=_parameter),
-    Option("--let", "NAME=EXPR", "Give the body an `@NAME`. Repeatable.", read=_binding),
-    Option("--attach", "PATH", "An image, a PDF or a text file. Repeatable."),
-    Option("--cells", "N", "Send the last N code cells with their outputs.", read=_count),
-    Option("--raw", "", "Leave `@names` as typed."),
-    Option("--tool", "NAME", "A function, a list of them, an MCP server or `files`. Repeatable."),
-    Option("--approve", "", "Ask before each tool call."),
-    Option("--cache", "POLICY", f"Prompt caching: {', '.join(CACHE_POLICIES)}.", choices=CACHE_POLICIES),
-    Option("--each", "EXPR", "Run once per row of a frame, or per item of a Series or list."),
-    Option("--sample", "N", "With `--each`: run N rows and project the whole cost.", read=_count),
-    Option("--concurrency", "N", "With `--each`: the most requests at once.", read=_count),
-    Option("--vs", "MODEL", "Ask this model too, side by side. Repeatable."),
-    Option("--fallback", "", "Let a named model fall back along the chain."),
-    Option("--fresh", "", "Ask the model even if an answer is stored."),
-    Option("--dry-run", "", "Show the request and its estimated cost, and send nothing."),
+    *(_flag(name, option) for name, option in (BULK_OPTIONS | declared(CellOptions)).items() if option.usage),
+    _flag("fast", Option("--no-fast", "Do not use the fast tier, whatever is saved.")),
 )
 BY_FLAG = {flag: option for option in OPTIONS for flag in (option.flag, option.short) if flag}
 _OPEN_ENDED = ("--system", "--tool", "--attach", "--chat", "--vs")
@@ -142,35 +142,34 @@ _CONFLICTS = (
 
 
 def parse_cell_options(line: str) -> CellOptions:
-    options = CellOptions()
+    values: dict[str, Any] = {}
     given: set[str] = set()
     words = iter(raw_words(line))
     open_ended = None
     for word in words:
         if word[0] not in "-–—−":
-            if options.model is not None:
+            if "model" in values:
                 raise InputError(
                     "The `%%llm` line takes one model, and options.",
                     'The prompt goes on the lines below. A value with spaces needs quotes: -s "Be brief".',
                 )
             if open_ended == "--vs":
                 raise InputError("--vs takes one model.", "Repeat --vs for each. The first model goes first.")
-            options.model, options.model_follows = unquoted(word), open_ended
+            values.update(model=unquoted(word), model_follows=open_ended)
             continue
         flag, equals, attached = word.partition("=")
         option = _option(flag)
-        name = option.flag.removeprefix("--").removeprefix("no-").replace("-", "_")
         value = (attached if equals else next(words, None)) if option.value else None
         if not option.value:
             if equals:
                 raise InputError(f"{option.flag} takes no value.")
-            setattr(options, name, not option.flag.startswith("--no-"))
-        elif isinstance(values := getattr(options, name), list):
-            values.append(_value(option, value))
+            values[option.name] = not option.flag.startswith("--no-")
+        elif option.repeats:
+            values.setdefault(option.name, []).append(_value(option, value))
         elif option.flag in given:
             raise InputError(f"{option.flag} is given twice.", "Keep one.")
         else:
-            setattr(options, name, _value(option, value))
+            values[option.name] = _value(option, value)
         given.add(option.flag)
         open_ended = (
             option.flag if option.flag in _OPEN_ENDED and value and value == unquoted(value) else None
@@ -182,10 +181,11 @@ def parse_cell_options(line: str) -> CellOptions:
     for flag, needed in (("--sample", "--each"), ("--concurrency", "--each"), ("--approve", "--tool")):
         if flag in given and needed not in given:
             raise InputError(f"{flag} needs {needed}.")
-    return options
+    keywords = {name: values.pop(name) for name in list(values) if name in BULK_OPTIONS and name != "model"}
+    return CellOptions(**values, keywords=keywords, flags=given)
 
 
-def _option(flag: str) -> Option:
+def _option(flag: str) -> Flag:
     if option := BY_FLAG.get(flag):
         return option
     if flag in ("-m", "--model"):
@@ -195,7 +195,7 @@ def _option(flag: str) -> Option:
     raise InputError(f"Unknown option `{flag[:40]}`.", remedy)
 
 
-def _value(option: Option, word: str | None) -> Any:
+def _value(option: Flag, word: str | None) -> Any:
     if word is None or word in BY_FLAG:
         raise InputError(f"{option.flag} needs a value.", f"Write {option.flag} {option.value}.")
     text = unquoted(word)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from nbprovider.costs.money import dollars
 from nbprovider.engine.preview import Preview, preview
-from nbprovider.engine.question import Question
-from nbprovider.messages import Message
+from nbprovider.engine.run import Run
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.report import Block, Code, ReportTable
@@ -16,15 +15,12 @@ from nbprovider.runtime import bridge
 _BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/]{2000,}={0,2}(?=")')
 
 
-def show_dry_run(
-    session: Session, question: Question, history: Sequence[Message], models: Sequence[str | None]
-) -> None:
+def show_dry_run(session: Session, runs: Sequence[Run]) -> None:
     async def previews() -> list[Preview]:
-        request = await question.request_after(history)
-        return [await preview(request, model, fresh=question.routing().fresh) for model in models]
+        return [await preview(run) for run in runs]
 
     blocks = [block for found in bridge.run(previews) for block in _blocks(found)]
-    show_report(session.shell, "Dry run: nothing was sent.", *question.notes, *blocks)
+    show_report(session.shell, "Dry run: nothing was sent.", *runs[0].notes, *blocks)
 
 
 def _blocks(found: Preview) -> list[Block]:

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from nbprovider.bulk.failures import conclude
-from nbprovider.bulk.job import Job, Limits
+from nbprovider.bulk.job import Job
 from nbprovider.bulk.partitions import is_partitioned, map_partitions
-from nbprovider.bulk.questions import Task
+from nbprovider.bulk.prompts import Task
 from nbprovider.bulk.summary import sample_outlook
 from nbprovider.context.described import Described, count
 from nbprovider.context.literals import one_line
@@ -36,13 +37,12 @@ def run_each(session: Session, typed: CellOptions, body: str, context: Sequence[
     data = evaluate(session, typed.each or "", "--each")
     _protect_input(typed.each or "", typed.output)
     task = Task(body, options_for(session, typed), context, typed.format or "markdown")
-    limits = Limits(typed.sample, typed.concurrency)
     if is_partitioned(data):
-        _bind_lazy(session, typed, map_partitions(task, data, limits))
+        _bind_lazy(session, typed, map_partitions(task, data))
     elif typed.dry_run:
-        _show_plan(session, Job(task, data, limits))
+        _show_plan(session, Job(task, data))
     else:
-        _run(session, typed.output, Job(task, data, limits))
+        _run(session, typed.output, Job(task, data))
 
 
 def _protect_input(expression: str, output: str | None) -> None:
@@ -64,25 +64,25 @@ def _run(session: Session, name: str | None, job: Job) -> None:
     except BaseException:
         with uninterrupted():
             bound = _bind(session, name, job, stopped=True)
-            view.finish([bound, _RESUME if job.began and job.tally.done else ""], stopped=True)
+            view.finish([bound, _RESUME if job.began and job.outcomes.done else ""], stopped=True)
         raise
     # The variable and the screen change together.
     with uninterrupted():
         bound = _bind(session, name, job, stopped=False)
         outlook = sample_outlook(job) if job.is_sample else ""
-        view.finish([*(_preview(job) if job.limits.sample or not name else ()), outlook, bound])
+        view.finish([*(_preview(job) if job.task.options.get("sample") or not name else ()), outlook, bound])
 
 
 def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str:
     """Returns what to tell the user. An incomplete result never costs a variable its earlier value."""
-    result, namespace, tally = conclude(job), session.shell.user_ns, job.tally
+    result, namespace, outcomes = conclude(job), session.shell.user_ns, job.outcomes
     if name is None:
-        return "Add `-o NAME` to bind the answers. Stored ones are not bought again." if tally.done else ""
+        return "Add `-o NAME` to bind the answers. Stored ones are not bought again." if outcomes.done else ""
     taken = name in namespace
     precious = taken and not (name in _incomplete and namespace[name] is _incomplete[name])
     if job.began is None:
         return f"`{name}` is unchanged." * taken
-    if not tally.done and (stopped or (taken and tally.total)):
+    if not outcomes.done and (stopped or (taken and outcomes.total)):
         return f"No row finished, so `{name}` is unchanged." * taken
     if job.is_sample and precious:
         return f"`{name}` is unchanged: a sample does not replace an earlier value."
@@ -101,13 +101,15 @@ def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str
 
 
 def _preview(job: Job) -> list[Block]:
-    tally = job.tally
-    positions = range(min(tally.total, _SAMPLE_PREVIEW_ROWS if job.limits.sample else _PREVIEW_ROWS))
-    names = job.questions.row_names[:3]
-    answers = ["(failed)" if at in tally.reasons else tally.values[at] for at in positions]
+    outcomes = job.outcomes
+    positions = range(
+        min(outcomes.total, _SAMPLE_PREVIEW_ROWS if job.task.options.get("sample") else _PREVIEW_ROWS)
+    )
+    names = job.prompts.row_names[:3]
+    answers = ["(failed)" if at in outcomes.reasons else outcomes.values[at] for at in positions]
     columns = [job.rows.labels(positions), *(job.rows.read(name, positions) for name in names), answers]
     rows = [[_glimpse(value) for value in row] for row in zip(*columns, strict=True)]
-    title = f"The first {len(rows)} of {tally.total:,}" if len(rows) < tally.total else ""
+    title = f"The first {len(rows)} of {outcomes.total:,}" if len(rows) < outcomes.total else ""
     return [ReportTable(("", *names, "answer"), rows, title)] if rows else []
 
 
@@ -119,17 +121,16 @@ def _show_plan(session: Session, job: Job) -> None:
     from nbprovider.notebook.dry_run import show_dry_run
 
     bridge.follow(job.plan)
-    if first := job.survey.first:
-        first.notes = tuple(job.questions.notes)
-        show_dry_run(session, first, (), [job.task.options.get("model")])
-    tally, projection = job.tally, job.project(job.survey.demand)
+    if first := job.backlog.first:
+        show_dry_run(session, [replace(first, notes=tuple(job.prompts.notes))])
+    outcomes, projection = job.outcomes, job.project(job.backlog.demand)
     rows = [
-        ("Rows", f"{tally.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
-        ("Stored", count(tally.reused, "row")),
-        ("Cannot be sent", count(tally.failed, "row")),
+        ("Rows", f"{outcomes.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
+        ("Stored", count(outcomes.reused, "row")),
+        ("Cannot be sent", count(outcomes.failed, "row")),
         ("To buy", str(projection or "nothing")),
     ]
-    if rest := job.project(job.survey.later_demand):
+    if rest := job.project(job.backlog.later_demand):
         rows.append(("After the sample", str(rest)))
     show_report(session.shell, ReportTable(("", ""), rows, "The whole job"))
 

@@ -54,6 +54,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     shell.events.register("pre_run_cell", session.before_cell)
     shell.events.register("post_run_cell", session.after_cell)
     session.cells.install()
+    session.book_calls_to_cell(is_in_history=True)
     _undo[shell] = [
         lambda: [magics.pop("llm", None) for magics in shell.magics_manager.magics.values()],
         lambda: shell.input_transformers_cleanup.remove(_keep_as_typed),

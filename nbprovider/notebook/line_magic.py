@@ -3,7 +3,6 @@
 from typing import Any
 
 from nbprovider.commands.table import COMMANDS, find
-from nbprovider.costs.ledger import current_cell
 from nbprovider.notebook.commands import chats, sources, spending  # noqa: F401
 from nbprovider.notebook.commands.views import VIEWS, console_of
 from nbprovider.notebook.render.report import show_report
@@ -17,7 +16,6 @@ def run_command(session: Session, line: str) -> Any:
     """A command's report is shown. Anything else that it returns is the value of the line."""
     # The name is looked up first, since a question typed here may hold an open quote.
     command, _ = find(line.split("#")[0].split()[:2], COMMANDS, _HINT)
-    current_cell.set(session.cell_label)
     if command.reads_line:
         return command.run(session, line.lstrip().removeprefix(command.name).lstrip())
     command, words = find(split_words(line), COMMANDS, _HINT)

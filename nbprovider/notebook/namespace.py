@@ -5,7 +5,7 @@ import typing
 from collections import ChainMap
 from typing import TYPE_CHECKING, Any, cast
 
-from nbprovider.engine.options import Options
+from nbprovider.engine.options import BulkOptions
 from nbprovider.errors import InputError
 from nbprovider.messages import ToolCall
 from nbprovider.notebook.cell_options import CellOptions
@@ -15,43 +15,44 @@ from nbprovider.notebook.session import Session
 if TYPE_CHECKING:
     from nbprovider.context.described import Described
 
-_PASSED_ON = ("model", "system", "effort", "fast", "max_tokens", "temperature", "cache", "attach", "fresh")
 _LONGEST_APPROVAL_LINE = 200
 # So that `-t Literal[...]` works without an import.
 _TYPING_NAMES = {name: getattr(typing, name) for name in ("Annotated", "Any", "Literal", "Optional", "Union")}
 
 
-def options_for(session: Session, line: CellOptions) -> Options:
-    options: dict[str, Any] = {name: getattr(line, name) for name in _PASSED_ON}
-    options |= {"params": dict(line.param), "fallback": line.fallback or None}
+def options_for(session: Session, line: CellOptions) -> BulkOptions:
+    options: dict[str, Any] = dict(line.keywords, model=line.model)
+    options["params"] = dict(options.get("params", ()))
     if not line.raw:
-        given = {name: evaluate(session, expression, f"--let {name}") for name, expression in line.let}
+        given = {name: evaluate(session, text, f"--let {name}") for name, text in options.get("let", ())}
         options["let"] = ChainMap(given, session.shell.user_ns)
-    if line.type is not None:
-        options["type"] = evaluate(session, line.type, "--type")
-    if line.tool:
-        options["tools"] = [_tool(session, name) for name in line.tool]
+    if "type" in options:
+        options["type"] = evaluate(session, options["type"], "--type")
+    if "tools" in options:
+        options["tools"] = [_tool(session, name) for name in options["tools"]]
         if shows_html(session.shell):
             from nbprovider.notebook.plotting_tools import showing_figures
 
             options["tools"] = showing_figures(options["tools"])
-    if line.approve:
+    if "approve" in options:
         if not session.can_ask_user:
             raise _nobody_to_ask()
         options["approve"] = _approve
-    return cast(Options, options)
+    return cast(BulkOptions, options)
 
 
 def unused_lets(line: CellOptions, body: str) -> "list[Described]":
     """Context with no text: a note for each `--let` name that nothing refers to."""
-    if not line.let:
+    if "let" not in line.keywords:
         return []
     from nbprovider.context.described import Described
     from nbprovider.context.template import Template
 
-    used = () if line.raw else (*Template(body).names, *Template(line.system or "").names)
+    used = (*Template(body).names, *Template(line.keywords.get("system", "")).names)
     notes = (
-        f"--let {name} was not sent: nothing refers to @{name}." for name, _ in line.let if name not in used
+        f"--let {name} was not sent: nothing refers to @{name}."
+        for name, _ in line.keywords["let"]
+        if name not in used
     )
     return [Described("", (), note) for note in notes]
 

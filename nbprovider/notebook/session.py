@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.cells import CellLog
+from nbprovider.runtime.attribution import current_cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -29,6 +30,8 @@ class Session:
         # A cell run by a cell, as under %%capture, is part of the outer one.
         if message_id is not None and message_id == self._message_id:
             return
+        if info.store_history:
+            self.book_calls_to_cell(is_in_history=False)
         metadata = message.get("metadata") or {}
         self._running, self._message_id, self._written = info, message_id, []
         self._cell_id = info.cell_id or metadata.get("colab", {}).get("cell_id")
@@ -67,10 +70,10 @@ class Session:
             else body
         )
 
-    @property
-    def cell_label(self) -> str:
-        history = self.shell.history_manager
-        return f"In[{len(history.input_hist_raw) - 1}]" if history else "In[?]"
+    def book_calls_to_cell(self, *, is_in_history: bool) -> None:
+        """Whichever way a cell makes them. It enters the history only after `before_cell`."""
+        if history := self.shell.history_manager:
+            current_cell.set(f"In[{len(history.input_hist_raw) - is_in_history}]")
 
     @property
     def can_ask_user(self) -> bool:

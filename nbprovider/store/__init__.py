@@ -1,1 +1,1 @@
-"""What is kept on disk: records, the private database and the replay folder."""
+"""What was paid for, kept: in a replay folder that can be shared, and in a private database."""

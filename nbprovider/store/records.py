@@ -1,48 +1,94 @@
-"""A reply as JSON, for the replay folder and the bulk store."""
+"""Messages and replies as JSON, and the digest that a request's answer is filed under."""
 
-from typing import Any
+import base64
+import hashlib
+import json
+from typing import Any, get_args
 
-from nbprovider.messages import Json, Message, Origin, Reasoning, Text, ToolCall
-from nbprovider.reply import Reply, Usage
+from nbprovider.messages import (
+    Attachment,
+    Json,
+    Message,
+    Origin,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    content_of_part,
+)
+from nbprovider.reply import Reply, Stop, Usage
+from nbprovider.request import Request
 
-_PARTS: dict[str, type[Text | Reasoning | ToolCall]] = {
+# What reading a record of the wrong shape raises. A folder may come from anyone.
+MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+
+_PARTS: dict[str, type[Part]] = {
     "text": Text,
     "reasoning": Reasoning,
     "call": ToolCall,
+    "attachment": Attachment,
+    "result": ToolResult,
 }
-_PART_FIELDS = ("text", "id", "name", "arguments", "malformed", "opaque")
+_PART_NAMES = {kind: name for name, kind in _PARTS.items()}
+# The fields that are stored, and their types in JSON.
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(("text", "id", "call_id", "name", "malformed", "media_type", "data"), str),
+    "arguments": dict | None,
+    "opaque": dict | None,
+    "attachments": list,
+    "is_error": bool,
+}
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_creation_input_tokens")
 
 
-def to_record(reply: Reply) -> Json:
-    parts = [
-        {"type": name} | {field: getattr(part, field) for field in _PART_FIELDS if hasattr(part, field)}
-        for part in reply.message.parts
-        for name, kind in _PARTS.items()
-        if isinstance(part, kind)
-    ]
+def request_key(request: Request, salt: str = "") -> str:
+    """Of the request as the user made it. `salt` keeps apart answers to identical requests.
+
+    Stored answers are found by it, so it must never change for a request that a release could make.
+    """
+    messages = [[message.role, *map(content_of_part, message.parts)] for message in request.messages]
+    asked = [request.system and request.system.text, messages, request.tools, request.schema]
+    options = [request.max_tokens, request.temperature, request.effort, request.fast, request.params, salt]
+    return hashlib.sha256(json.dumps([asked, options], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def message_to_json(message: Message) -> Json:
+    return {
+        "role": message.role,
+        "parts": [_part_to_json(part) for part in message.parts],
+        "origin": message.origin and message.origin._asdict(),
+    }
+
+
+def message_from_json(record: Json) -> Message:
+    role, origin = record.get("role", "assistant"), record.get("origin")
+    if role not in ("user", "assistant"):
+        raise ValueError(role)
+    parts = tuple(_part_from_json(**fields) for fields in record["parts"])
+    return Message(role, parts, Origin(*(str(origin[name]) for name in Origin._fields)) if origin else None)
+
+
+def reply_to_json(reply: Reply) -> Json:
     return {
         "model": reply.model,
+        "served_model": reply.served_model,
         "stop": reply.stop,
-        "parts": parts,
-        "origin": reply.message.origin and reply.message.origin._asdict(),
+        **message_to_json(reply.message),
         "lead_in": [message.text for message in reply.lead_in],
         "usage": reply.usage and {name: getattr(reply.usage, name) for name in _USAGE_FIELDS},
         "tier": reply.tier,
     }
 
 
-def from_record(record: Json) -> Reply:
-    """A folder may come from anyone, so a field of the wrong type is a TypeError, not a later surprise."""
-    if record["stop"] not in ("end", "tool_calls", "length", "refusal"):
-        raise TypeError
-    origin = record["origin"]
+def reply_from_json(record: Json) -> Reply:
+    """As it is replayed: at no cost."""
+    if record["stop"] not in get_args(Stop):
+        raise ValueError(record["stop"])
     counts: Json = {name: int(count) for name, count in (record["usage"] or {}).items()}
-    parts = tuple(_part(**fields) for fields in record["parts"])
+    served_model = record.get("served_model")
     return Reply(
-        Message(
-            "assistant", parts, Origin(*(str(origin[name]) for name in Origin._fields)) if origin else None
-        ),
+        message_from_json(record),
         record["stop"],
         str(record["model"]),
         Usage(**counts) if counts else None,
@@ -50,11 +96,26 @@ def from_record(record: Json) -> Reply:
         tier=record["tier"] and str(record["tier"]),
         replayed=True,
         lead_in=tuple(Message.user(str(text)) for text in record["lead_in"]),
+        served_model=served_model and str(served_model),
     )
 
 
-def _part(type: str, **fields: Any) -> Text | Reasoning | ToolCall:
-    for name, value in fields.items():
-        if not isinstance(value, dict | None if name in ("arguments", "opaque") else str):
-            raise TypeError
+def _part_to_json(part: Part) -> Json:
+    fields = {name: getattr(part, name) for name in _FIELDS if hasattr(part, name)}
+    if isinstance(part, Attachment):
+        fields["data"] = base64.b64encode(part.data).decode()
+    elif isinstance(part, ToolResult):
+        fields["attachments"] = [_part_to_json(attachment) for attachment in part.attachments]
+    return {"type": _PART_NAMES[type(part)], **fields}
+
+
+def _part_from_json(type: str, **fields: Any) -> Part:
+    if not all(isinstance(value, _FIELDS[name]) for name, value in fields.items()):
+        raise TypeError(type)
+    if "data" in fields:
+        fields["data"] = base64.b64decode(fields["data"], validate=True)
+    if "attachments" in fields:
+        fields["attachments"] = tuple(
+            _part_from_json(**attachment | {"type": "attachment"}) for attachment in fields["attachments"]
+        )
     return _PARTS[type](**fields)

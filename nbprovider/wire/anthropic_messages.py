@@ -124,6 +124,7 @@ class Decoder(decoding.Decoder):
 
     def _read_message(self, message: Json) -> None:
         self.response_id = decoding.label(message.get("id"))
+        self.served_model = decoding.label(message.get("model"))
         reason = (message.get("diagnostics") or {}).get("cache_miss_reason") or {}
         self.cache_miss_reason = decoding.label(reason.get("type"))
         self._read_usage(message.get("usage"))
@@ -155,7 +156,8 @@ class Decoder(decoding.Decoder):
     def _read_stop(self, reason: Any) -> None:
         if reason == "schema_enforcement_failed":
             raise self.failure({"error": "the model's output broke the schema, and was thrown away"})
-        self.stop = self.stops.get(reason, self.stop)
+        if reason:
+            self.end_turn(reason)
 
     def _read_usage(self, usage: Json | None) -> None:
         """Counts are cumulative, and `input_tokens` leaves out the cache."""

@@ -183,7 +183,8 @@ class Decoder(decoding.Decoder):
 
     def on_event(self, event: Json) -> None:
         if choices := event.get("choices"):
-            self._saw_choice = True
+            if not self._saw_choice:
+                self._saw_choice, self.served_model = True, decoding.label(event.get("model"))
             choice = choices[0]
             if delta := choice.get("delta"):
                 if len(delta) == 1 and type(text := delta.get("content")) is str:

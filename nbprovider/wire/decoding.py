@@ -55,6 +55,7 @@ class Decoder:
         self.cost: float | None = None
         self.tier: str | None = None
         self.response_id: str | None = None
+        self.served_model: str | None = None
         self.cache_miss_reason: str | None = None
         self._frames: Lines | None = None
         self._whole = bytearray()

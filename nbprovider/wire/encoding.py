@@ -80,9 +80,13 @@ def cache_control(request: Request) -> Json:
 
 
 def merged(body: Json, extra: Any) -> Json:
-    """`--param` values laid over a body; a table adds to a table of the same name."""
+    """`--param` values laid over a body. A table adds to a table of the same name, and tools to tools."""
     result = dict(body)
     for key, value in extra.items():
-        both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged(result[key], value) if both_tables else value
+        ours = result.get(key)
+        if isinstance(value, dict) and isinstance(ours, dict):
+            value = merged(ours, value)
+        elif key in ("tools", "include") and isinstance(ours, list):
+            value = [*ours, *(value if isinstance(value, list) else filter(None, [value]))]
+        result[key] = value
     return result

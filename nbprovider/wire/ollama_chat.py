@@ -135,5 +135,6 @@ class Decoder(decoding.Decoder):
         if event.get("done"):
             self.end_turn(event.get("done_reason"))
             self.ended = True
+            self.served_model = decoding.label(event.get("model"))
             if "eval_count" in event or "prompt_eval_count" in event:
                 self.usage = Usage(count(event.get("prompt_eval_count")), count(event.get("eval_count")))

@@ -208,6 +208,7 @@ class Decoder(decoding.Decoder):
             self.stop = "refusal" if reason == "content_filter" else "length"
         self.tier = decoding.label(response.get("service_tier"))
         self.response_id = decoding.label(response.get("id"))
+        self.served_model = decoding.label(response.get("model"))
         self.cache_miss_reason = decoding.label(
             (response.get("prompt_cache_diagnostics") or {}).get("reason")
         )

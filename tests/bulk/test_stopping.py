@@ -180,7 +180,8 @@ def test_one_job_uses_one_model_unless_it_may_fall_back(connect):
     with pytest.raises(errors.QuotaExhausted):
         map("@row", ["a"])
     assert not second.requests
-    for _ in range(2):
+    assert map("@row", ["a"], fallback=True) == ["<a>"]
+    with pytest.warns(match="fallback, because gateway/small failed"):
         assert map("@row", ["a"], fallback=True) == ["<a>"]
     assert len(second.requests) == 1
     first.default = Say("its own")

@@ -11,9 +11,10 @@ from collections import Counter
 import pytest
 
 from nbprovider.bulk.mapping import map
-from nbprovider.bulk.store import clear_answers, store_path
-from nbprovider.engine.replay import replay
 from nbprovider.errors import AuthenticationFailed, ReplayError
+from nbprovider.store.answers import clear_answers
+from nbprovider.store.database import store_path
+from nbprovider.store.replay import replay
 from tests.bulk.echo import echo, echoing, prompts
 from tests.fakes import Drop, Fail, Say
 from tests.support.providers import KEY

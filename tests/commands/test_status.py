@@ -3,8 +3,8 @@ import pytest
 from nbprovider.commands import choices, login
 from nbprovider.commands.status import status
 from nbprovider.costs.budget import budget
-from nbprovider.engine.replay import replay
 from nbprovider.report import report_text
+from nbprovider.store.replay import replay
 from tests.support.providers import KEY
 
 

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from nbprovider import Attachment, Chat, Message, Text, Usage
 from nbprovider.costs.fingerprints import Fingerprinter
-from nbprovider.costs.ledger import current_cell, ledger
+from nbprovider.costs.ledger import ledger
 from nbprovider.costs.metering import start_call
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.redaction import remember
 from nbprovider.request import Request
+from nbprovider.runtime.attribution import current_cell
 from tests.costs.staging import document
 from tests.fakes import Fail, Say
 

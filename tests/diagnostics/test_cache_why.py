@@ -5,8 +5,9 @@ import pytest
 
 from nbprovider import Chat, Client, Message, ask
 from nbprovider.bulk.mapping import map
-from nbprovider.costs.ledger import current_cell, ledger
+from nbprovider.costs.ledger import ledger
 from nbprovider.diagnostics.cache.reports import cache_summary, cache_whatif, cache_why
+from nbprovider.runtime.attribution import current_cell
 from tests.costs.staging import document, pause
 from tests.fakes import Call, Say
 

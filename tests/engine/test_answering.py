@@ -106,11 +106,29 @@ def test_text_that_is_cut_short_or_refused_is_kept(connect, stop):
     assert (reply.text, reply.stop, len(server.requests)) == ("Part of it", stop, 1)
 
 
-def test_rounds_are_capped(connect, note):
-    connect(validate=False).default = Say(calls=[Call("note", {"text": "again"})])
+@pytest.mark.parametrize(("options", "rounds"), [({}, 25), ({"max_rounds": 2}, 2)])
+def test_after_the_last_round_the_model_answers_without_tools(any_wire, note, options, rounds):
+    def keen(seen):
+        if "tools" in seen.json or "toolConfig" in seen.json:
+            return Say(reasoning="Hm.", calls=[Call("note", {"text": f"{len(note.kept)}"})])
+        return Say("So far")
+
+    any_wire.default = keen
+    chat = Chat()
+    reply = chat.ask("Loop", tools=[note], **options)
+    assert (reply.text, len(note.kept), len(any_wire.requests)) == ("So far", rounds, rounds + 1)
+    assert f"--max-rounds {rounds}" in reply.notes[-1]
+    chat.ask("Continue")
+    assert sum(len(message.tool_calls) for message in chat.history) == rounds
+
+
+def test_a_model_that_calls_past_the_limit_runs_nothing_more_and_keeps_its_turn(connect, note):
+    connect(validate=False).default = lambda seen: Say(calls=[Call("note", {"text": f"{len(note.kept)}"})])
+    chat = Chat(tools=[note], max_rounds=2)
+    assert (chat.ask("Loop").stop, len(note.kept)) == ("tool_calls", 2)
+    assert sum(len(message.tool_calls) for message in chat.history) == 2
     with pytest.raises(errors.TooManyToolRounds):
-        ask("Loop", tools=[note])
-    assert len(note.kept) == 25
+        ask("Loop", tools=[note], max_rounds=2, type=int)
 
 
 def test_a_tool_loop_is_finished_by_the_model_that_began_it(connect, note):

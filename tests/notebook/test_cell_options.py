@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import InputError
+from nbprovider.engine.options import OPTIONS
 from nbprovider.notebook.cell_options import BY_FLAG, CellOptions, parse_cell_options
 
 
@@ -25,7 +26,7 @@ from nbprovider.notebook.cell_options import BY_FLAG, CellOptions, parse_cell_op
         ),
         (
             '--param stop=["\\n", "b"] --param u="ann" --param \'o={"a": 1}\'',
-            {"param": [("stop", ["\n", "b"]), ("u", "ann"), ("o", {"a": 1})]},
+            {"params": [("stop", ["\n", "b"]), ("u", "ann"), ("o", {"a": 1})]},
         ),
         (
             "--attach C:\\data\\ann's.png --attach 'my file.pdf'",
@@ -35,7 +36,9 @@ from nbprovider.notebook.cell_options import BY_FLAG, CellOptions, parse_cell_op
     ],
 )
 def test_lines(line, expected):
-    assert parse_cell_options(line) == CellOptions(**expected)
+    keywords = {name: value for name, value in expected.items() if name in OPTIONS and name != "model"}
+    own = {name: value for name, value in expected.items() if name not in keywords}
+    assert parse_cell_options(line) == CellOptions(**own, keywords=keywords)
 
 
 @pytest.mark.parametrize(
@@ -77,4 +80,4 @@ def test_any_line_parses_or_is_refused(pieces):
 @settings(derandomize=True)
 @given(st.text().filter(lambda text: not text.endswith("\\")))
 def test_any_text_can_be_quoted(text):
-    assert parse_cell_options('-s "' + text.replace('"', '\\"') + '"').system == text
+    assert parse_cell_options('-s "' + text.replace('"', '\\"') + '"').keywords["system"] == text

@@ -38,7 +38,7 @@ def test_stop_binds_the_finished_rows_and_the_next_run_buys_the_rest(kernel, ser
     stopped = kernel.finish()
     assert stopped.error.startswith("KeyboardInterrupt")
     assert all(
-        part in stopped.text for part in ("2 not finished", "1 request of unknown cost", "`out_before`")
+        part in stopped.text for part in ("2 not finished", "at most $", "`out_before`")
     )
     assert value(kernel, "out, out_before") == "['<a>', None, None] earlier work"
 

@@ -13,7 +13,7 @@ from nbprovider.errors import InputError
 from nbprovider.notebook.commands.views import VIEWS
 from nbprovider.notebook.line_magic import run_command
 
-SESSION = SimpleNamespace(shell=None, cell_label="In[1]")
+SESSION = SimpleNamespace(shell=None)
 FLAGS = {"--sample", *(flag for command in COMMANDS.values() for flag in command.options)}
 
 

@@ -64,11 +64,12 @@ def test_a_reader_needs_no_settings_and_no_key(connect, folder, model):
         ask("something new", model=model)
 
 
-def test_the_folder_never_decides_where_a_prompt_goes(connect, folder):
+def test_the_folder_never_decides_where_a_prompt_goes(connect, folder, become_a_reader):
     author, reader = connect(name="a"), connect(name="b")
     ask("hi")
+    become_a_reader()
     connect.configure(default_provider="b")
-    restart()
+    assert "stored answer of a/small, not of your b/small" in ask("hi").notes[0]
     assert (ask("hi").model, ask("new").model, ask("hi").model) == ("a/small", "b/small", "a/small")
     use("b")
     assert ask("hi").model == "b/small"
@@ -138,7 +139,7 @@ def test_offline_a_miss_is_an_error(connect, folder):
         (lambda text: f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> main\n", "merge conflict"),
         (lambda text: text.replace('"text": "stored"', '"text": 5'), "is damaged"),
         (lambda text: json.dumps({"version": 1, "answers": [7]}), "is damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer format"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer format"),
     ],
 )
 def test_a_damaged_file_is_named_and_costs_nothing(connect, folder, damage, message):

@@ -69,6 +69,19 @@ def any_wire(request, connect):
 
 
 @pytest.fixture
+def become_a_reader(connect, tmp_path_factory, monkeypatch):
+    """Moves to another user's home, which has the same config.toml and nothing stored."""
+
+    def move():
+        home = tmp_path_factory.mktemp("reader")
+        monkeypatch.setenv("NBPROVIDER_HOME", str(home))
+        connect.path = home / "config.toml"
+        connect.configure()
+
+    return move
+
+
+@pytest.fixture
 def no_waiting(monkeypatch):
     """Retries follow at once, unless the server names a wait."""
     monkeypatch.setattr("nbprovider.engine.policy.FIRST_WAIT_SECONDS", 0)

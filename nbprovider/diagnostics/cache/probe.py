@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nbprovider.costs.budget import budget, shortfall
 from nbprovider.costs.money import dollars
-from nbprovider.costs.prices import estimate
 from nbprovider.costs.rates import is_local
 from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
 from nbprovider.diagnostics.cache.reports import Analysis, ChartedCall
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.turn import take_turn
+from nbprovider.engine.plan import prepare
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer
 from nbprovider.errors import BudgetExceeded, InputError
 from nbprovider.events import Emit, Event, Notice, Progress, Waiting
 from nbprovider.messages import Message, Text
+from nbprovider.providers.choice import choose
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, resolve
-from nbprovider.providers.settling import settle
 from nbprovider.reply import Reply
 from nbprovider.report import Block, ReportTable, report_text
 from nbprovider.request import Request
@@ -114,7 +114,8 @@ async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None =
     readings = []
     for number, (size, step, request) in enumerate(plan, 1):
         emit(Progress(f"Call {number} of {len(plan)}: {size:,} tokens, {step}"))
-        readings.append(ProbeReading(size, step, await take_turn(request, Routing(model=route.id), pass_on)))
+        reply = await answer(Run(request, choose(route.id), single_turn=True), pass_on)
+        readings.append(ProbeReading(size, step, reply))
     return CacheProbe(readings)
 
 
@@ -140,16 +141,20 @@ def _steps(size: int, route: Route) -> Iterator[tuple[str, Request]]:
         ("changed suffix", first, "no"),
         ("changed prefix", second, "no"),
     ):
-        request = Request((Message.user(f"Reply with the word {word}."),), Text(system), cache="system")
-        request.purpose = "probe"
-        request.max_tokens = _OUTPUT_TOKENS if route.quirks.takes_max_tokens else None
-        request.effort = "none" if "none" in (route.quirks.efforts or ()) else None
+        request = Request(
+            (Message.user(f"Reply with the word {word}."),),
+            Text(system),
+            max_tokens=_OUTPUT_TOKENS if route.quirks.takes_max_tokens else None,
+            effort="none" if "none" in (route.quirks.efforts or ()) else None,
+            cache="system",
+            purpose="probe",
+        )
         yield step, request
 
 
 def _priced(requests: list[Request], route: Route) -> str:
     """The announcement, unless the probe costs more than is allowed."""
-    estimates = [estimate(settle(request, route), route) for request in requests]
+    estimates = [prepare(request, route).quote for request in requests]
     costs = [each.max_cost for each in estimates]
     tokens = sum(each.input_tokens for each in estimates)
     plan = f"The probe makes {len(requests)} calls to {route.id}, with about {tokens:,} input tokens in all"

@@ -7,11 +7,12 @@ from typing import Unpack
 
 from nbprovider.costs.ledger import Call
 from nbprovider.engine.options import Options
-from nbprovider.engine.question import Prompt, make_question
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.turn import take_turn
+from nbprovider.engine.prompting import Prompt, new_run
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer
 from nbprovider.errors import UnreadableResponse
 from nbprovider.events import Emit, Event, ReasoningDelta, TextDelta, ToolCallStarted
+from nbprovider.providers.choice import choose
 from nbprovider.providers.config import Config
 from nbprovider.providers.routes import Route
 from nbprovider.providers.settling import efforts_of
@@ -48,7 +49,7 @@ class Subject:
     async def request(self, prompt: Prompt, **options: Unpack[Options]) -> Request:
         limit = self.limit(REASONING_TOKENS if self.reasons else ANSWER_TOKENS)
         defaults = Options(max_tokens=limit, effort=self._effort(), fast=False)
-        return replace(await make_question(prompt, defaults | options).request_after(()), purpose="smoke")
+        return replace(await new_run(prompt, defaults | options).first_request(), purpose="smoke")
 
     async def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         return (await self.watch(await self.request(prompt, **options)))[0]
@@ -76,14 +77,16 @@ class Subject:
             elif not isinstance(event, ToolCallStarted):
                 self.emit(event)
 
-        routing = Routing(self.route.id, fallback=False, calls=self.calls)
-        turn = asyncio.create_task(take_turn(request, routing, receive))
+        run = Run(request, choose(self.route.id), single_turn=True)
+        turn = asyncio.create_task(answer(run, receive))
         try:
             reply = await turn
         except asyncio.CancelledError:
             if (this := asyncio.current_task()) and this.cancelling():
                 raise
             return None, pieces
+        finally:
+            self.calls += run.calls
         self.replies.append(reply)
         return reply, pieces
 

@@ -12,20 +12,19 @@ from nbprovider.runtime import bridge
 @command("replay [DIR|off] [--offline]")
 def replay(session: Session, folder: str | None = None, offline: bool = False) -> Report:
     """Keep answers in a folder and reuse them."""
-    from nbprovider.engine.replay import ReplayFolder, replay
-    from nbprovider.engine.stored import Replay
+    from nbprovider.store.replay import Replay, replay
 
     if folder == "on" or (offline and folder in (None, "off")):
         raise COMMANDS["replay"].refusal("needs a folder for `--offline`" if offline else "needs a folder")
     if folder is not None:
         replay(None if folder == "off" else folder, offline=offline)
-    if not isinstance(Replay.folder, ReplayFolder):
+    if Replay.folder is None:
         return ["Replay is off: every cell asks its model."]
     on_miss = (
         "A request with no stored answer is an error." if Replay.offline else "New ones are added to it."
     )
     # As typed, since outputs are shared and a full path names the user.
-    return [f"Answers are replayed from `{folder or Replay.folder.path.name}`. {on_miss}"]
+    return [f"Answers are replayed from `{folder or Replay.folder.name}`. {on_miss}"]
 
 
 def mcp_names(cursor: Cursor) -> list[str]:

@@ -3,9 +3,8 @@
 from concurrent.futures import CancelledError, Future
 
 from nbprovider.commands import choices
-from nbprovider.costs.ledger import current_cell
-from nbprovider.engine.routing import Routing
-from nbprovider.engine.turn import take_turn
+from nbprovider.engine.run import Run
+from nbprovider.engine.steps import answer
 from nbprovider.errors import NbProviderError
 from nbprovider.events import Emit, Event
 from nbprovider.messages import Message
@@ -15,12 +14,14 @@ from nbprovider.notebook.render.footer import footer_html
 from nbprovider.notebook.render.formats import FORMATS
 from nbprovider.notebook.render.markup import quiet, sentence
 from nbprovider.notebook.render.transcript import Transcript
+from nbprovider.providers.choice import choose
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
 from nbprovider.report import encodable
 from nbprovider.request import Request
+from nbprovider.runtime.attribution import current_cell
 
 _QUESTION = "Say hello in one short sentence."
 
@@ -82,6 +83,5 @@ class Actions(ModelPart):
 
 async def _ask(model_id: str, emit: Emit) -> Reply:
     current_cell.set("panel")
-    routing = Routing(model=model_id, fallback=False)
     request = Request((Message.user(_QUESTION),), purpose="smoke")
-    return routing.add_up(await take_turn(request, routing, emit))
+    return await answer(Run(request, choose(model_id)), emit)

@@ -42,7 +42,7 @@ class JobProgress:
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + self._interval
-        line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._job.tally.spend])
+        line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._job.outcomes.spend])
         status = self._status()
         if self._output:
             html = self._bar() + f"<div>{sentence(line)}</div>" + quiet(sentence(status) or "&nbsp;")
@@ -54,13 +54,13 @@ class JobProgress:
 
     def finish(self, blocks: Sequence[Block] = (), *, stopped: bool = False) -> None:
         """`blocks` go below the reasons of the failures."""
-        job, tally = self._job, self._job.tally
-        unreached = [f"{tally.left:,} not finished"] if tally.left else []
-        line = _SEPARATOR.join([*["Stopped"] * stopped, *self._counts(), *unreached, tally.spend])
+        job, outcomes = self._job, self._job.outcomes
+        unreached = [f"{outcomes.left:,} not finished"] if outcomes.left else []
+        line = _SEPARATOR.join([*["Stopped"] * stopped, *self._counts(), *unreached, outcomes.spend])
         reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(job)]
         body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *cautions(job), *blocks]
         notices = [f"{text} (×{times:,})" for text, times in dict(job.sender.notices).items()]
-        small_print = [_SEPARATOR.join(self._facts()), *job.questions.notes, *notices]
+        small_print = [_SEPARATOR.join(self._facts()), *job.prompts.notes, *notices]
         text = report_text(line, *body, "\n".join(small_print))
         if self._output:
             html = self._bar() + f"<div>{sentence(line)}</div>" + report_html(*body)
@@ -71,16 +71,16 @@ class JobProgress:
             write(text + "\n")
 
     def _counts(self) -> list[str]:
-        tally = self._job.tally
+        outcomes = self._job.outcomes
         return [
-            f"{tally.done:,} of {tally.total:,} done",
-            f"{tally.failed:,} failed",
-            f"{tally.reused:,} reused",
+            f"{outcomes.done:,} of {outcomes.total:,} done",
+            f"{outcomes.failed:,} failed",
+            f"{outcomes.reused:,} reused",
         ]
 
     def _pace(self, now: float) -> list[str]:
         """Stored rows take no time, so they are left out of the rate."""
-        began, left = self._job.began, self._job.tally.left
+        began, left = self._job.began, self._job.outcomes.left
         if began is None or began[1] == left or now <= began[0]:
             return []
         rate = (began[1] - left) / (now - began[0])
@@ -93,8 +93,8 @@ class JobProgress:
             return "Looking for stored answers…"
         if job.sender.error:
             return "Stopping. The requests in flight are paid for, so they may finish."
-        if job.asker.pacer.paused:
-            return f"Rate limited: paused, then {job.asker.pacer.limit:,} at once."
+        if job.pacer.paused:
+            return f"Rate limited: paused, then {job.pacer.limit:,} at once."
         if delay is None:
             return ""
         return (
@@ -102,28 +102,32 @@ class JobProgress:
         )
 
     def _facts(self) -> list[str]:
-        tally = self._job.tally
-        models = dict(tally.models)
+        outcomes = self._job.outcomes
+        models = dict(outcomes.models)
         facts = [
             f"{model}: {count(rows, 'row')}" if len(models) > 1 else model for model, rows in models.items()
         ]
-        if tally.requests:
-            facts.append(count(tally.requests, "request"))
-        if (usage := tally.usage).input_tokens:
+        if requests := outcomes.bill.count:
+            facts.append(count(requests, "request"))
+        if (usage := outcomes.bill.usage) and usage.input_tokens:
             share = 100 * usage.cached_input_tokens // usage.input_tokens
             cached = f" ({share}% cached)" if share else ""
             facts.append(f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out")
-        if tally.repeated:
-            facts.append(f"{count(tally.repeated, 'repeated row')} sent once")
-        if tally.reused:
+        if outcomes.repeated:
+            facts.append(f"{count(outcomes.repeated, 'repeated row')} sent once")
+        if outcomes.reused:
             facts.append("reused rows cost nothing")
         return [*facts, _span(time.monotonic() - self._started)]
 
     def _bar(self) -> str:
-        tally = self._job.tally
-        parts = ((tally.reused, _REUSED), (tally.done - tally.reused, _BOUGHT), (tally.failed, _FAILED))
+        outcomes = self._job.outcomes
+        parts = (
+            (outcomes.reused, _REUSED),
+            (outcomes.done - outcomes.reused, _BOUGHT),
+            (outcomes.failed, _FAILED),
+        )
         segments = "".join(
-            f'<div style="float:left;height:100%;width:{100_000 * rows // tally.total / 1000}%;'
+            f'<div style="float:left;height:100%;width:{100_000 * rows // outcomes.total / 1000}%;'
             f'background-color:{colour}"></div>'
             for rows, colour in parts
             if rows

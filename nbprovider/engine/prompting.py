@@ -1,58 +1,41 @@
-"""A prompt and its options, made ready on the caller's thread, where the user's objects live."""
+"""From a prompt and its options to a `Run`, on the caller's thread, where the user's objects live."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from nbprovider.engine.options import Options, check_options
-from nbprovider.engine.routing import Routing
+from nbprovider.engine.options import OPTIONS, Options, check_options
+from nbprovider.engine.run import Run, replay_store
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment, Message, Part, Text
 from nbprovider.providers.auth.keys import remember_known_keys
-from nbprovider.providers.loading import load_config
+from nbprovider.providers.choice import choose
 from nbprovider.request import Request
 
 if TYPE_CHECKING:
     from nbprovider.context.described import Described
     from nbprovider.tools.toolbox import Toolbox
-    from nbprovider.typed.output import OutputType
 
 Prompt = str | Message | Sequence[Message]
 MAX_PROMPT_CHARACTERS = 64 * 2**20
+# The options that a request takes as they are.
+_PASSED_ON = OPTIONS.keys() & {field.name for field in fields(Request)} - {"system", "tools", "params"}
 
 
-@dataclass(slots=True)
-class Question:
-    # The new messages only, and no tools yet: MCP servers are asked for theirs later.
-    request: Request
-    options: Options
-    toolbox: "Toolbox | None" = None
-    output: "OutputType | None" = None
-    # What was inserted, attached or cut, for the user.
-    notes: tuple[str, ...] = ()
-
-    def routing(self) -> Routing:
-        return Routing(
-            self.options.get("model"), self.options.get("fallback"), self.options.get("fresh", False)
-        )
-
-    async def request_after(self, history: Sequence[Message]) -> Request:
-        if not history and not self.toolbox:
-            return self.request
-        tools = await self.toolbox.specs() if self.toolbox else ()
-        return replace(self.request, messages=(*history, *self.request.messages), tools=tools)
-
-
-def make_question(
+def new_run(
     prompt: Prompt, options: Options, *, context: "Sequence[Described]" = (), instruction: str = ""
-) -> Question:
+) -> Run:
     """`context` goes before the prompt and `instruction` after it. `@names` are looked up in `let`."""
     check_options(options)
+    choice = choose(options.get("model"), options.get("fallback"))
+    values, system = options.get("let"), options.get("system")
+    inserts = values and any(isinstance(text, str) and "@" in text for text in (prompt, system))
+    if inserts or options.get("attach") or options.get("tools"):
+        remember_known_keys(choice.config)
+
     notes: list[str] = []
     parts: list[Part] = []
-    values = options.get("let")
-    system = options.get("system")
     if isinstance(system, str):
         system = _filled(system, values, parts, notes)
     for item in (*context, *_attached(options.get("attach"))):
@@ -79,18 +62,23 @@ def make_question(
         instruction = output.instruction
     if instruction:
         last = replace(last, parts=(*last.parts, Text(instruction)))
+    given: Mapping[str, Any] = options
     request = Request(
         (*earlier, last),
         system if system and system.text.strip() else None,
         schema=output.schema if output else None,
-        max_tokens=options.get("max_tokens"),
-        temperature=options.get("temperature"),
-        effort=options.get("effort"),
-        fast=options.get("fast"),
         params=dict(options.get("params") or ()),
-        cache=options.get("cache"),
+        **{name: given[name] for name in _PASSED_ON & given.keys() if given[name] is not None},
     )
-    return Question(request, options, _toolbox(options.get("tools")), output, tuple(dict.fromkeys(notes)))
+    return Run(
+        request,
+        choice,
+        options,
+        toolbox=_toolbox(options.get("tools")),
+        output=output,
+        notes=tuple(dict.fromkeys(notes)),
+        store=replay_store(choice),
+    )
 
 
 def _filled(body: str, values: Mapping[str, object] | None, parts: list[Part], notes: list[str]) -> Text:
@@ -99,10 +87,7 @@ def _filled(body: str, values: Mapping[str, object] | None, parts: list[Part], n
         return Text(body)
     from nbprovider.context.template import Template
 
-    template = Template(body)
-    if any(name in values for name in template.names):
-        remember_known_keys(load_config())
-    filled = template.fill(values)
+    filled = Template(body).fill(values)
     parts += filled.attachments
     notes += filled.notes
     return filled.text
@@ -113,7 +98,6 @@ def _attached(given: Any) -> "list[Described]":
         return []
     from nbprovider.context.files import attach, describe_attachment
 
-    remember_known_keys(load_config())
     items = [given] if isinstance(given, str | os.PathLike | Attachment) else given
     return [describe_attachment(item) if isinstance(item, Attachment) else attach(item) for item in items]
 
@@ -135,5 +119,4 @@ def _toolbox(tools: Any) -> "Toolbox | None":
         return None
     from nbprovider.tools.toolbox import Toolbox
 
-    remember_known_keys(load_config())
     return Toolbox(tools)

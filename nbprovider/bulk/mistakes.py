@@ -16,25 +16,25 @@ def reference(name: str) -> str:
     return f"@{name}" if name.isidentifier() else f"@{{{name}}}"
 
 
-def check_for_slips(text: str, columns: Collection[str], used: Collection[str]) -> None:
+def check_for_mistakes(text: str, columns: Collection[str], used: Collection[str]) -> None:
     """`used` are the columns that the prompt does insert."""
     for found in _ROW_FIELD.finditer(text):
         if (name := found["attribute"] or found["key"]) in columns:
-            raise _slip(
+            raise _mistake(
                 f"A field of `{WHOLE_ROW}` is not looked up, so `{name}` would not go in alone.", name
             )
     if WHOLE_ROW in used:
         return
     for found in _PLACEHOLDER.finditer(text):
         if (name := found["name"].strip()) in columns and name not in used:
-            raise _slip(f"`{{{name}}}` would go as typed, without the row's value.", name)
+            raise _mistake(f"`{{{name}}}` would go as typed, without the row's value.", name)
     for found in _REFERENCE.finditer(text):
         if (name := found["braced"] or found["bare"]) in columns and name not in used:
             cause = f"Inside backticks or a fence, `{reference(name)}` would go without the row's value."
-            raise _slip(cause, name)
+            raise _mistake(cause, name)
 
 
-def _slip(cause: str, name: str) -> InputError:
+def _mistake(cause: str, name: str) -> InputError:
     return InputError(
         f"{cause} Nothing was sent.",
         f"Write `{reference(name)}`, outside backticks and fences. "

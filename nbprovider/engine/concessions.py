@@ -1,9 +1,17 @@
 """Fields and forms that we choose unasked. A host that refuses one is remembered, and is spared it."""
 
+from dataclasses import replace
 from typing import Any
 
 from nbprovider.errors import ProviderError, RequestRejected
+from nbprovider.events import Emit, Notice
+from nbprovider.messages import Reasoning
 from nbprovider.providers.routes import Route
+from nbprovider.request import Request
+from nbprovider.wire.failures import NO_USER_QUERY
+from nbprovider.wire.history import without_tool_turns
+
+_UNBOUND_THINKING = ("bound to a different conversation", "invalid `signature`", "invalid_encrypted_content")
 
 # What a refusal's message mentions, and the quirks that avoid it.
 _OPTIONAL: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
@@ -35,3 +43,18 @@ def learn(route: Route, error: ProviderError) -> bool:
             _learned.setdefault((route.base_url, route.wire, route.model), {}).update(quirks)
             return True
     return False
+
+
+def with_readable_history(request: Request, route: Route, error: ProviderError, emit: Emit) -> Request | None:
+    """The request to send instead, if the host refused something in its history that can be left out."""
+    message = error.message.lower()
+    if any(phrase in message for phrase in _UNBOUND_THINKING):
+        signed = any(
+            isinstance(part, Reasoning) for turn in request.messages if turn.origin for part in turn.parts
+        )
+        foreign = tuple(replace(turn, origin=None) for turn in request.messages)
+        return replace(request, messages=foreign) if signed else None
+    if NO_USER_QUERY in message and request.tools:
+        emit(Notice(f"{route.id} cannot read tool results, so it gets them as text, without the tools."))
+        return replace(request.without_tools(), messages=without_tool_turns(request.messages))
+    return None

@@ -1,24 +1,32 @@
-"""The question for each row. What the rows share is prepared once."""
+"""The run for each row. What the rows share is prepared once."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
+from nbprovider.bulk.mistakes import check_for_mistakes, reference
 from nbprovider.bulk.rows import Rows
-from nbprovider.bulk.slips import check_for_slips, reference
 from nbprovider.context.described import Described
 from nbprovider.context.template import Template
 from nbprovider.context.values import describe
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
-from nbprovider.engine.formats import INSTRUCTIONS
-from nbprovider.engine.options import Options
-from nbprovider.engine.question import Question, make_question
-from nbprovider.errors import InputError
+from nbprovider.engine.formats import INSTRUCTIONS, content_of
+from nbprovider.engine.options import BULK_OPTIONS, OPTIONS, BulkOptions, Options, check_options
+from nbprovider.engine.prompting import new_run
+from nbprovider.engine.recovery import refused
+from nbprovider.engine.run import Run
+from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput
 from nbprovider.messages import Attachment, Message, Text
 from nbprovider.providers.auth.keys import remember_known_keys
-from nbprovider.providers.loading import load_config
+from nbprovider.reply import Reply
+from nbprovider.runtime.bridge import on_caller
 from nbprovider.spelling import nearest, suggest
 from nbprovider.wire.tokens import estimate_text
 
+# Runs are built this many at a time, so that memory does not grow with the rows.
+BATCH_ROWS = 128
+MAX_CONCURRENCY = 1024
 _MISSING = Described("(missing)")
 
 
@@ -27,7 +35,7 @@ class Task:
     """What to ask of each row."""
 
     body: str
-    options: Options
+    options: BulkOptions
     # Goes before the body.
     context: Sequence[Described] = ()
     format: str = "markdown"
@@ -35,21 +43,23 @@ class Task:
     def __post_init__(self) -> None:
         if not isinstance(self.body, str):
             raise InputError("The prompt must be a string.", 'Write map("Classify: @text", frame).')
+        check_options(self.options, BULK_OPTIONS)
+        if (self.options.get("concurrency") or 0) > MAX_CONCURRENCY:
+            raise InputError(f"`concurrency` can be up to {MAX_CONCURRENCY:,}.")
 
 
-class RowQuestions:
-    """Use it on the caller's thread, where the user's objects live."""
+class RowPrompts:
+    """Made on the caller's thread, where the user's objects live. Each run is a copy of `common`."""
 
-    def __init__(self, task: Task, rows: Rows) -> None:
-        self._task, self._rows = task, rows
+    def __init__(self, task: Task, rows: Rows, salt: str = "") -> None:
+        self._task, self._rows, self._salt = task, rows, salt
         place = Text(task.body)
-        self.common = make_question(
-            Message.user(place),
-            task.options | {"let": None},
-            context=task.context,
-            instruction=INSTRUCTIONS[task.format],
-        )
-        self.common.request.purpose = "row"
+        shared = {name: value for name, value in task.options.items() if name in OPTIONS}
+        # A job keeps to one model, unless it is told otherwise.
+        options = cast(Options, shared | {"let": None, "fallback": bool(shared.get("fallback"))})
+        instruction = INSTRUCTIONS[task.format]
+        run = new_run(Message.user(place), options, context=task.context, instruction=instruction)
+        self.common = replace(run, request=replace(run.request, purpose="row"), notes=())
         parts = self.common.request.messages[0].parts
         at = next(index for index, part in enumerate(parts) if part is place)
         self._before, self._after = parts[:at], parts[at + 1 :]
@@ -60,26 +70,36 @@ class RowQuestions:
         names = dict.fromkeys((*self._system.names, *self._body.names))
         variables, in_rows = task.options.get("let") or {}, set(rows.names)
         self.row_names = [name for name in names if name in in_rows]
-        remember_known_keys(load_config())
+        remember_known_keys(self.common.choice.config)
         self._shared = {n: describe(variables[n], n) for n in names if n in variables and n not in in_rows}
         unknown = [name for name in names if name not in in_rows and name not in variables]
         for template in (self._system, self._body):
-            check_for_slips(template.body, in_rows, self.row_names)
+            check_for_mistakes(template.body, in_rows, self.row_names)
         self._check(unknown)
         self.cache_hints = self._cache_hints() if rows.count > 1 else []
-        self.notes = [*self._notes(unknown), *self.cache_hints]
+        self.notes = [*self._notes(run.notes, unknown), *self.cache_hints]
         # The positions of rows with a value too long to be sent whole.
         self.shortened: set[int] = set()
 
-    def build(self, positions: Sequence[int]) -> list[Question | InputError]:
-        columns = {name: self._rows.read(name, positions) for name in self.row_names}
-        built: list[Question | InputError] = []
-        for offset, position in enumerate(positions):
-            try:
-                built.append(self._question(position, {name: read[offset] for name, read in columns.items()}))
-            except InputError as error:
-                built.append(error)
+    async def runs(self, positions: Sequence[int]) -> dict[int, Run | InputError]:
+        """From a bridge job."""
+        built: dict[int, Run | InputError] = await on_caller(functools.partial(self._build, positions))
         return built
+
+    def value_of(self, reply: Reply) -> Any:
+        """Raises unless the reply is one that a row can hold."""
+        if reply.cut_by_budget:
+            cause = "The budget cut an answer short, so that row was not kept."
+            raise BudgetExceeded(cause, "Raise it with `%llm budget USD`.")
+        if reply.stop == "refusal":
+            raise refused(reply)
+        if self.common.output:
+            return reply.value
+        if reply.stop == "tool_calls":
+            raise MalformedOutput("The model was still calling tools at the limit.", "Raise --max-rounds.")
+        if not reply.text.strip():
+            raise MalformedOutput("The output limit came before any text.", "Raise --max-tokens.")
+        return content_of(reply.text, self._task.format)
 
     def shared_system_tokens(self) -> int:
         """Nothing is shared if the system prompt holds a value of the row."""
@@ -98,7 +118,17 @@ class RowQuestions:
         options = self._task.options | {"let": self._shared, "attach": None}
         return replace(self._task, options=options, context=context)
 
-    def _question(self, position: int, row: Mapping[str, object]) -> Question:
+    def _build(self, positions: Sequence[int]) -> dict[int, Run | InputError]:
+        columns = {name: self._rows.read(name, positions) for name in self.row_names}
+        built: dict[int, Run | InputError] = {}
+        for offset, position in enumerate(positions):
+            try:
+                built[position] = self._run(position, {name: read[offset] for name, read in columns.items()})
+            except InputError as error:
+                built[position] = error
+        return built
+
+    def _run(self, position: int, row: Mapping[str, object]) -> Run:
         if row and all(value is None for value in row.values()):
             raise InputError(f"Not sent: no value for {', '.join(map(reference, row))}.")
         values = dict(self._shared)
@@ -117,10 +147,11 @@ class RowQuestions:
             raise InputError("Not sent: the prompt is empty.")
         message = Message("user", (*self._before, *attachments, body.text, *self._after))
         request = replace(request, messages=(message,), system=system)
-        return Question(request, common.options, common.toolbox, common.output)
+        # A prompt that uses nothing from the row gets an answer of its own at each position.
+        return replace(common, request=request, salt="" if self.row_names else f"{self._salt}{position}")
 
     def _check(self, unknown: Sequence[str]) -> None:
-        """An unknown name may be a handle in the text. It is a slip if it looks like a column."""
+        """An unknown name may be a handle in the text. It is a mistake if it looks like a column."""
         for name in self.row_names:
             self._rows.check(name)
         if not self._rows.count and len(self._rows.names) == 1:
@@ -143,9 +174,9 @@ class RowQuestions:
             if (tokens := estimate_text(self._shared[name].text)) >= USUAL_MINIMUM
         ]
 
-    def _notes(self, unknown: Sequence[str]) -> list[str]:
+    def _notes(self, notes: Sequence[str], unknown: Sequence[str]) -> list[str]:
         values = self._shared | dict.fromkeys(self.row_names, _MISSING)
-        notes = [*self.common.notes, *self._system.fill(values).notes, *self._body.fill(values).notes]
+        notes = [*notes, *self._system.fill(values).notes, *self._body.fill(values).notes]
         notes += [f"@{name} is not a column or a variable, and goes as typed." for name in unknown]
         if not self.row_names:
             notes.append("The prompt uses nothing from the row, so each position gets an answer of its own.")

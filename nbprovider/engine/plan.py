@@ -1,0 +1,64 @@
+"""A request made ready for one model, and not sent. It can be shown, priced or sent."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from nbprovider.costs.prices import Estimate, estimate
+from nbprovider.engine import concessions
+from nbprovider.errors import ContextOverflow
+from nbprovider.providers.headers import provider_headers
+from nbprovider.providers.routes import Route
+from nbprovider.providers.settling import settle
+from nbprovider.request import Request
+from nbprovider.runtime.http import HttpRequest
+from nbprovider.wire.encoding import merged, to_bytes
+from nbprovider.wire.history import adapt_history
+from nbprovider.wire.tokens import estimate_input
+from nbprovider.wire.wires import wire_named
+
+# Our token count is a guess, so only a prompt that is far too long is refused unsent.
+_WINDOW_MARGIN = 1.5
+
+
+class Plan(NamedTuple):
+    route: Route
+    # With the provider's saved settings filled in, and a history that this model accepts.
+    request: Request
+    # The digest that the answer's origin must record.
+    prefix: str
+
+    @property
+    def quote(self) -> Estimate:
+        return estimate(self.request, self.route)
+
+    def http_request(self) -> HttpRequest:
+        """Not yet authorised."""
+        route, request = self.route, self.request
+        stream = route.provider.stream or route.quirks.stream_only
+        url, body, headers, params = wire_named(route.wire).encode(request, route, stream)
+        headers["content-type"] = "application/json"
+        if route.quirks.stream_only:
+            headers["accept"] = "text/event-stream"
+        own = provider_headers(route, request.chat)
+        # A header that lists features is added to, not replaced.
+        for name in headers.keys() & own.keys():
+            if name.endswith("-beta"):
+                own[name] += "," + headers[name]
+        return HttpRequest("POST", url, headers | own, to_bytes(merged(body, params or request.params)))
+
+
+def prepare(request: Request, route: Route) -> Plan:
+    """Raises if this model cannot take the request. Needs no credentials, and does no I/O."""
+    route = concessions.as_learned(route)
+    request = settle(request, route)
+    messages, prefix = adapt_history(request, route)
+    request = replace(request, messages=messages)
+    window = route.provider.context_window
+    if window and (tokens := estimate_input(request)) > window * _WINDOW_MARGIN:
+        raise ContextOverflow(
+            route.provider.name,
+            None,
+            f"the prompt is about {tokens:,} tokens, and `context_window` is {window:,}; nothing was sent",
+            "Send less: `%llm reset` clears the history, and `--once` leaves it out.",
+        )
+    return Plan(route, request, prefix)

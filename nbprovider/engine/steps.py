@@ -1,0 +1,261 @@
+"""The whole path of a request. Each step calls the one below it, and every way in starts at `answer`.
+
+history → tool loop → validate and recover → store → fall back → retry → meter and wire (`Attempt`)
+"""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+
+from nbprovider.engine import concessions
+from nbprovider.engine.attempt import Attempt
+from nbprovider.engine.inline_thinking import ThinkingSplitter
+from nbprovider.engine.options import DEFAULT_MAX_ROUNDS
+from nbprovider.engine.plan import Plan, prepare
+from nbprovider.engine.policy import next_step, wait_before
+from nbprovider.engine.recovery import FLAWS, InvalidAnswer, Recovery, checked, reason_of, without_calls
+from nbprovider.engine.run import Run, unheard
+from nbprovider.errors import (
+    ConfigError,
+    EmptyResponse,
+    InputError,
+    MalformedOutput,
+    ProviderError,
+    ReplayError,
+    TooManyToolRounds,
+)
+from nbprovider.events import Emit, Notice, ReasoningDelta, TextDelta, Waiting
+from nbprovider.messages import Message, ToolCall, ToolResult
+from nbprovider.providers.access import check_access, open_route
+from nbprovider.providers.choice import chain_route
+from nbprovider.providers.config import MAX_CHAIN
+from nbprovider.providers.routes import Route, resolve
+from nbprovider.providers.settling import settle
+from nbprovider.reply import Reply
+from nbprovider.request import Request
+
+_NO_MORE_TOOLS = "That was the last round of tools in this turn. Answer now, and say what is left to do."
+
+
+async def answer(run: Run, emit: Emit) -> Reply:
+    """A bridge job, whose caller runs the tools. The usage, cost and time are those of all its calls."""
+    run.emit = emit
+    for note in run.notes:
+        emit(Notice(note))
+    reply = await _tool_loop(run, await run.first_request())
+    is_lone_call = len(run.calls) == 1 and not reply.replayed
+    if is_lone_call or not (bill := run.bill).count:
+        return reply
+    reply = replace(reply, usage=bill.usage, cost=bill.cost, seconds=bill.seconds, replayed=False)
+    partly_known = bill.cost is None and bill.known_cost
+    return reply.noting(f"{bill.count} calls: {bill.cost_text}") if partly_known else reply
+
+
+async def _tool_loop(run: Run, request: Request) -> Reply:
+    """After the last round that is allowed, the model is asked once more, with no tools."""
+    max_rounds = run.options.get("max_rounds") or DEFAULT_MAX_ROUNDS
+    replies = [reply := await _turn(run, request)]
+    while reply.tool_calls and not run.single_turn:
+        if len(replies) > max_rounds:
+            reply = _still_calling(run, reply, max_rounds)
+            break
+        run.settled_on = run.settled_on if reply.replayed else reply.model
+        request = request.followed_by(*reply.lead_in, *await _run_tools(run, reply.message))
+        if len(replies) == max_rounds:
+            request = request.without_tools().followed_by(Message.user(_NO_MORE_TOOLS))
+        replies.append(reply := await _turn(run, request))
+
+    run.messages = (*request.messages[len(run.history) :], *reply.lead_in, reply.message)
+    if len(replies) == 1:
+        return reply
+    notes = [note for earlier in replies for note in earlier.notes]
+    if len(replies) > max_rounds:
+        notes.append(f"the limit on rounds of tools was reached (--max-rounds {max_rounds})")
+    waits = (earlier.first_token_seconds for earlier in replies)
+    return replace(
+        reply, notes=tuple(dict.fromkeys(notes)), first_token_seconds=next(filter(None, waits), None)
+    )
+
+
+async def _run_tools(run: Run, message: Message) -> tuple[Message, Message]:
+    """The model's message with its calls mended, and the message that holds their results."""
+    calls = message.tool_calls
+    if not run.toolbox:
+        refusal = "No tools are available in this turn. Answer without them."
+        return message, Message.user(*(ToolResult(c.id, c.name, refusal, is_error=True) for c in calls))
+    calls = run.toolbox.mend(calls)
+    mended = iter(calls)
+    parts = tuple(next(mended) if isinstance(part, ToolCall) else part for part in message.parts)
+    results = await run.toolbox.run(calls, run.emit, run.options.get("approve"))
+    return replace(message, parts=parts), Message.user(*results)
+
+
+def _still_calling(run: Run, reply: Reply, max_rounds: int) -> Reply:
+    """It stops for `tool_calls`, and none is run. The turn is kept, unless it had to give a value."""
+    if run.output:
+        raise TooManyToolRounds(
+            f"The model was still calling tools after {max_rounds} rounds, and gave no value.",
+            "Raise --max-rounds, or split the task. What the tools already did is not undone.",
+        )
+    return without_calls(reply)
+
+
+async def _turn(run: Run, request: Request) -> Reply:
+    """One accepted model turn. Only such a turn is stored, and under the request that began it."""
+    if run.store is None:
+        return await _recover(run, request)
+    if stored := await recall(run, request):
+        for event in (ReasoningDelta(stored.reasoning), TextDelta(stored.text)):
+            if event.text:
+                run.emit(event)
+        return stored
+    if run.store.offline:
+        cause = "--fresh needs the model, and replay is offline."
+        raise ReplayError(
+            cause if run.options.get("fresh") else "No answer is stored for this request.",
+            "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder.",
+        )
+    reply = await _recover(run, request)
+    return reply.noting(*await run.store.put(run.store.key(request, run.salt), reply))
+
+
+async def recall(run: Run, request: Request) -> Reply | None:
+    """The stored reply, if it meets the checks that a live one would."""
+    if run.store is None or run.options.get("fresh"):
+        return None
+    key = run.store.key(request, run.salt)
+    stored = (await run.store.get([key])).get(key)
+    return stored and accept_stored(run, stored)
+
+
+def accept_stored(run: Run, stored: Reply) -> Reply | None:
+    try:
+        return stored if run.is_raw else checked(run, stored)
+    except (*FLAWS, MalformedOutput) as flaw:
+        run.emit(Notice(f"The stored answer is not used: {reason_of(flaw)}"))
+        return None
+
+
+async def _recover(run: Run, request: Request) -> Reply:
+    """Asks again after a reply that is cut off in mid-call, empty, or not of the type."""
+    if run.is_raw:
+        return await _fall_back(run, request, run.emit)
+    recovery = Recovery(run, request)
+    while True:
+        splitter = ThinkingSplitter()
+        try:
+            reply = await _fall_back(run, recovery.request, splitter.sorting(run.emit))
+            if (held := splitter.flush()).text:
+                run.emit(held)
+            return recovery.finished(checked(run, reply))
+        except FLAWS as flaw:
+            run.settled_on = run.calls[-1].model
+            if isinstance(flaw, InvalidAnswer) and (repaired := await _oversee(run, recovery, flaw)):
+                return recovery.finished(repaired)
+            recovery.ask_again(flaw)
+
+
+async def _oversee(run: Run, recovery: Recovery, flaw: InvalidAnswer) -> Reply | None:
+    """The invalid reply, with a text that a model of the same provider has repaired."""
+    if not (overseer := recovery.overseer(flaw)):
+        return None
+    model, request = overseer
+    run.emit(Notice(f"The answer does not fit the type ({flaw}). Asking {model} to repair it."))
+    try:
+        outcome = await _retry(run, request, resolve(run.choice.config, model), unheard)
+        if isinstance(outcome, ProviderError):
+            raise outcome
+        repair = checked(run, without_calls(outcome))
+    except (*FLAWS, ProviderError, InputError, MalformedOutput) as failure:
+        run.emit(Notice(f"The repair failed: {reason_of(failure)}"))
+        return None
+    repaired = replace(flaw.reply, message=Message.assistant(repair.text), value=repair.value)
+    return repaired.noting(f"repaired by {model}")
+
+
+async def _fall_back(run: Run, request: Request, emit: Emit) -> Reply:
+    """The chosen model; after a failure that allows it, each model of the chain."""
+    config = run.choice.config
+    if run.settled_on:
+        first = resolve(config, run.settled_on)
+    else:
+        first = run.choice.route
+        await run.choice.confirm(testing=request.purpose == "smoke")
+    outcome = await _retry(run, request, first, emit)
+    if isinstance(outcome, Reply):
+        return outcome
+    if run.settled_on or not run.choice.falls_back:
+        raise outcome
+
+    error, note = outcome, f"fallback, because {first.id} failed: {_briefly(outcome)}"
+    if len(config.chain) > MAX_CHAIN:
+        emit(Notice(f"Only the first {MAX_CHAIN} models of the fallback chain are used."))
+    tried = {first.id}
+    for entry in config.chain[:MAX_CHAIN]:
+        try:
+            if (route := chain_route(config, entry)).id in tried:
+                continue
+            await check_access(config, route)
+        except ConfigError as problem:
+            cause = f"{error.cause}\nThe fallback `{entry}` cannot be used: {problem.cause}"
+            raise ConfigError(cause, problem.remedy) from None
+        tried.add(route.id)
+        emit(Notice(f"{error.cause} — falling back to {route.id}."))
+        try:
+            outcome = await _retry(run, request, route, emit)
+        except InputError as refusal:
+            emit(Notice(f"Skipped: {refusal.cause}"))
+            continue
+        if isinstance(outcome, Reply):
+            return replace(outcome, notes=(note, *outcome.notes))
+        error = outcome
+    raise error
+
+
+async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply | ProviderError:
+    """One model's reply, or the failure after which another may be tried. Any other failure is raised."""
+    config, pacer = run.choice.config, run.pacer
+    # An option that it lacks is refused before a model is downloaded or started.
+    settle(request, chosen)
+    has_files = any(message.attachments for message in request.messages)
+    allowed = config.max_retries and config.max_retries + (pacer.extra_retries if pacer else 0)
+    retries: Counter[bool] = Counter()
+    while True:
+        attempt = None
+        try:
+            route, credential = await open_route(config, chosen, emit, images=has_files)
+            attempt = Attempt(prepare(request, route), credential, emit)
+            return await attempt.send(run.calls)
+        except ProviderError as failure:
+            # It may be kept and raised elsewhere, and the attempt's frames hold the response unmasked.
+            error = failure.with_traceback(None)
+
+        shown = attempt is not None and attempt.shown and pacer is None
+        if attempt and not shown and (conceded := _conceded(request, attempt.plan, error, emit)):
+            request = conceded
+            continue
+        # Empty responses have a budget of their own.
+        empty = isinstance(error, EmptyResponse)
+        retries[empty] += 1
+        step = next_step(error, chosen.quirks, retries_left=retries[empty] <= allowed, shown=shown)
+        if step == "fall_back":
+            return error
+        if step == "stop":
+            raise error
+        seconds = wait_before(retries[empty], error)
+        asked = f"; it asks for {error.retry_after:,.0f} s" if (error.retry_after or 0) > seconds else ""
+        emit(Waiting(chosen.id, _briefly(error) + asked, seconds))
+        await (pacer.pause(error, seconds) if pacer else asyncio.sleep(seconds))
+
+
+def _conceded(request: Request, refused: Plan, error: ProviderError, emit: Emit) -> Request | None:
+    """The request to send again at once, if the refusal is of something that we chose unasked."""
+    if concessions.learn(refused.route, error):
+        changed = prepare(request, refused.route).http_request().body != refused.http_request().body
+        return request if changed else None
+    return concessions.with_readable_history(request, refused.route, error, emit)
+
+
+def _briefly(error: ProviderError) -> str:
+    message = " ".join(error.message.split())
+    return f"{error.status or ''} {message[:80]}{'…' * (len(message) > 80)}".strip()
