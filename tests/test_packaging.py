@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 
+import grimp
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -63,6 +64,18 @@ def test_the_pinned_versions_meet_the_declared_bounds():
         assert wanted.name == "nbprovider" or (versions and all(v in wanted.specifier for v in versions)), (
             line
         )
+
+
+def test_no_file_imports_one_that_leads_back_to_it():
+    """Imports inside functions and under TYPE_CHECKING count."""
+    graph = grimp.build_graph("nbprovider", cache_dir=None)
+    circles = [
+        " -> ".join((module, *way_back))
+        for module in sorted(graph.modules)
+        for imported in graph.find_modules_directly_imported_by(module)
+        if (way_back := graph.find_shortest_chain(imported, module))
+    ]
+    assert circles == []
 
 
 def test_nothing_is_posix_only():
