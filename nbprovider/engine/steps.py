@@ -1,6 +1,6 @@
 """The whole path of a request. Each step calls the one below it, and every way in starts at `answer`.
 
-history → tool loop → validate and recover → store → fall back → retry → meter and wire (`Attempt`)
+history → tool loop → store → validate and recover → fall back → retry → meter and wire (`Attempt`)
 """
 
 import asyncio

@@ -126,7 +126,7 @@ def test_an_estimate_bounds_the_output_only_where_there_is_a_limit():
     unlimited = estimate(request, route("openai", "gpt-4o"))
     assert unlimited.input_cost == pytest.approx(unlimited.input_tokens * 2.5 / 1e6)
     assert (unlimited.max_output_tokens, unlimited.max_cost) == (None, None)
-    request.max_tokens, request.params = 100, {"n": 3}
+    request = Request(request.messages, max_tokens=100, params={"n": 3})
     limited = estimate(request, route("openai", "gpt-4o"))
     assert limited.max_cost == pytest.approx(limited.input_cost + 300 * 10 / 1e6)
     assert estimate(request, route("openai_compatible", "small")).input_cost is None

@@ -260,7 +260,7 @@ async def test_a_dry_run_follows_the_budget_and_replay(connect, tmp_path):
     preview = await client.dry_run("hi")
     await client.complete("hi")
     assert (preview.body, preview.notes) == (server.requests[0].json, ())
-    assert "replay folder" in (await client.dry_run("hi")).notes[0]
+    assert "is stored" in (await client.dry_run("hi")).notes[0]
     set_budget(0)
     assert "would refuse" in (await client.dry_run("new")).notes[0]
 

@@ -123,7 +123,9 @@ def test_a_cut_at_any_byte_changes_nothing(wire):
 @pytest.mark.parametrize("wire", EVENTS)
 def test_a_stream_that_ends_early_is_an_error(wire):
     raw = framed(wire, EVENTS[wire])
-    for end in range(len(raw) - 2):
+    # What follows the stop reason and the usage says nothing more of the answer.
+    finished = [event for event in EVENTS[wire] if "message_stop" not in str(event)]
+    for end in range(len(framed(wire, finished)) - 2):
         with pytest.raises((errors.BrokenStream, errors.EmptyResponse)):
             decode(wire, raw[:end])
 
