@@ -37,9 +37,7 @@ def test_stop_binds_the_finished_rows_and_the_next_run_buys_the_rest(kernel, ser
     kernel.interrupt()
     stopped = kernel.finish()
     assert stopped.error.startswith("KeyboardInterrupt")
-    assert all(
-        part in stopped.text for part in ("2 not finished", "at most $", "`out_before`")
-    )
+    assert all(part in stopped.text for part in ("2 not finished", "at most $", "`out_before`"))
     assert value(kernel, "out, out_before") == "['<a>', None, None] earlier work"
 
     assert "3 of 3 done · 0 failed · 1 reused" in kernel.run(f"{EACH}\n@row").text
