@@ -3,15 +3,18 @@
 import warnings
 from typing import Any
 
-from nbprovider.context.described import WHOLE_LIMIT, Described, block, cut
+from nbprovider.context.described import SHORTENED_PAST, Described, block, check_cells, cut
 from nbprovider.context.literals import one_line
 
 _WHOLE_ELEMENTS = 2_000
 
 
-def describe_array(array: Any, name: str) -> Described:
+def describe_array(array: Any, name: str, whole: bool) -> Described:
     heading = f"NumPy array, shape {array.shape}, {array.dtype}"
-    if array.size <= _WHOLE_ELEMENTS and len(text := _elements(array, array.size)) <= WHOLE_LIMIT:
+    if whole:
+        check_cells(name, array.size)
+    text = _elements(array, array.size) if whole or array.size <= _WHOLE_ELEMENTS else None
+    if text is not None and (whole or len(text) <= SHORTENED_PAST):
         return Described(block("array", name, f"{heading}\n{text}"), (), f"{name}: {heading}, whole")
     # With many axes even the corners are too many.
     shown = array if array.ndim <= 4 else array.flat[:_WHOLE_ELEMENTS]
@@ -22,7 +25,7 @@ def describe_array(array: Any, name: str) -> Described:
 def _elements(array: Any, threshold: int) -> str:
     import numpy as np
 
-    if isinstance(array, np.ma.MaskedArray) and array.size <= _WHOLE_ELEMENTS:
+    if isinstance(array, np.ma.MaskedArray) and array.size <= max(threshold, _WHOLE_ELEMENTS):
         array = np.where(np.ma.getmaskarray(array), np.array(None), array.data)
     # Every element goes through our formatter, so the user's print options change nothing.
     with np.printoptions(legacy=False):

@@ -1,20 +1,24 @@
 """What a value becomes in a prompt, and the pieces that such texts share."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 from nbprovider.redaction import MASK, mask
 
-# In characters. Past this a frame, array, container or repr is shortened; a string never is.
-WHOLE_LIMIT = 50_000
+# In characters. Past this a frame, array, container or repr is shortened; a string or a file never is.
+SHORTENED_PAST = 50_000
+# In bytes or characters. Past this anything is refused.
+SIZE_LIMIT = 32_000_000
+_MOST_CELLS = 1_000_000
 MASKED_NOTE = f"a key in it was sent as {MASK}"
 
-# Keys are masked piece by piece, before anything is cut or quoted, and this records that one was.
-_key_was_hidden = ContextVar("key_was_hidden", default=False)
+_remarks: ContextVar[dict[str, None] | None] = ContextVar("remarks", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,23 +29,65 @@ class Described:
     attachments: tuple[Attachment, ...] = ()
     note: str = ""
     shortened: bool = False
-    masked: bool = False
+    # Any other way in which the model gets something else than was given. The note ends with these.
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + sum(len(attachment.data) for attachment in self.attachments)
+
+
+def remark(text: str) -> None:
+    """Tell the user this about the value that is being described, from any depth inside it."""
+    if (remarks := _remarks.get()) is not None:
+        remarks[text] = None
 
 
 def hide_keys(text: str) -> str:
     if (masked := mask(text)) != text:
-        _key_was_hidden.set(True)
+        remark(MASKED_NOTE)
     return masked
 
 
-def without_keys(make: Callable[..., Described], *arguments: Any) -> Described:
-    """What `make` gives, masked, with a note if that changed anything."""
-    _key_was_hidden.set(False)
-    described = make(*arguments)
-    text, note = hide_keys(described.text), hide_keys(described.note)
-    if not _key_was_hidden.get():
+def with_remarks(make: Callable[..., Described], *arguments: Any) -> Described:
+    """What `make` gives, with keys masked and with what was remarked on the way."""
+    remarks: dict[str, None] = {}
+    token = _remarks.set(remarks)
+    try:
+        described = make(*arguments)
+        text, note = hide_keys(described.text), hide_keys(described.note)
+    finally:
+        _remarks.reset(token)
+    if not remarks:
         return described
-    return replace(described, text=text, note=f"{note}; {MASKED_NOTE}", masked=True)
+    return replace(described, text=text, note=mask("; ".join([note, *remarks])), remarks=tuple(remarks))
+
+
+def check_size(name: str, size: int, unit: str) -> None:
+    if size > SIZE_LIMIT:
+        raise InputError(
+            f"{name} has {count(size, unit)} or more, and the limit is {SIZE_LIMIT:,}.",
+            "Send a part of it, or ask about each piece in turn with --each.",
+        )
+
+
+def check_cells(name: str, cells: int) -> None:
+    if cells > _MOST_CELLS:
+        raise InputError(
+            f"{name} has {cells:,} values, and --whole takes up to {_MOST_CELLS:,}.",
+            "Leave out --whole for a summary, or ask about each row in turn with --each.",
+        )
+
+
+@contextlib.contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InputError(
+            f"Reading {name} needs the `documents` extra.",
+            'Run `pip install ".[documents]"` in the nbprovider checkout, with the Python of this kernel.',
+        ) from None
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
@@ -52,6 +98,10 @@ def is_a(value: object, module: str, *classes: str) -> bool:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def kilobytes(size: int) -> str:
+    return f"{max(1, round(size / 1000)):,} kB"
 
 
 def cut(text: str, limit: int) -> str:

@@ -7,7 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
-from nbprovider.context.described import WHOLE_LIMIT, Described, block, count, cut
+from nbprovider.context.described import (
+    SHORTENED_PAST,
+    SIZE_LIMIT,
+    Described,
+    block,
+    check_cells,
+    check_size,
+    count,
+    cut,
+)
 from nbprovider.context.literals import one_line, scalar_text
 from nbprovider.context.tables import Column, Table
 
@@ -22,14 +31,20 @@ _SAMPLE_COLUMNS = 60
 _CELL_CHARACTERS = 80
 
 
-def describe_table(table: Table, name: str) -> Described:
-    columns = list(islice(table.columns, _NAMED_COLUMNS))
-    if table.rows * table.width <= _WHOLE_CELLS and table.width <= _SUMMARISED_COLUMNS:
-        rows = _csv(columns, range(table.rows if columns else 0), WHOLE_LIMIT)
-        if len(rows) <= WHOLE_LIMIT:
+def describe_table(table: Table, name: str, whole: bool) -> Described:
+    if whole:
+        check_cells(name, table.rows * table.width)
+    columns = list(islice(table.columns, None if whole else _NAMED_COLUMNS))
+    if whole or (table.rows * table.width <= _WHOLE_CELLS and table.width <= _SUMMARISED_COLUMNS):
+        room = SIZE_LIMIT if whole else SHORTENED_PAST
+        rows = _csv(columns, range(table.rows if columns else 0), room, room)
+        if len(rows) <= room:
             text = f"{table.heading}\nTypes: {names_and_types(columns)}\n{rows}"
             return Described(block("table", name, text), (), f"{name}: {table.heading}, whole")
-    note = f"{name}: {table.heading}, summarised"
+        if whole:
+            check_size(name, len(rows), "character")
+    sent = f"{min(table.rows, _SAMPLE_ROWS)} of {count(table.rows, 'row')} sent"
+    note = f"{name}: {table.heading}, summarised: {sent}, with long cells clipped"
     if table.width > _SUMMARISED_COLUMNS:
         note += f" (statistics for the first {_SUMMARISED_COLUMNS}, names for up to {_NAMED_COLUMNS:,})"
     return Described(block("table", name, _summary(table, columns)), (), note, True)
@@ -47,13 +62,13 @@ def _summary(table: Table, columns: list[Column]) -> str:
     for column in columns[:_SUMMARISED_COLUMNS]:
         lines.append(f"- {names_and_types([column])}; {_facts(column, table.rows, counted, top_values)}")
     if named := columns[_SUMMARISED_COLUMNS:]:
-        lines.append(f"Further columns: {cut(names_and_types(named), WHOLE_LIMIT)}")
+        lines.append(f"Further columns: {cut(names_and_types(named), SHORTENED_PAST)}")
     if table.width > _NAMED_COLUMNS:
         lines.append(f"Columns after the first {_NAMED_COLUMNS:,} are not listed.")
     sample = _positions(table.rows, _SAMPLE_ROWS)
     narrowed = f", first {_SAMPLE_COLUMNS} columns" if len(columns) > _SAMPLE_COLUMNS else ""
     lines.append(f"Sample of {count(len(sample), 'row')}, from first to last{narrowed}:")
-    lines.append(_csv(columns[:_SAMPLE_COLUMNS], sample, _CELL_CHARACTERS))
+    lines.append(_csv(columns[:_SAMPLE_COLUMNS], sample, _CELL_CHARACTERS, SIZE_LIMIT))
     return "\n".join(lines)
 
 
@@ -90,13 +105,14 @@ def _positions(rows: int, wanted: int) -> Sequence[int]:
     return [0, *(start + int(chance() * (end - start)) for start, end in pairwise(edges)), rows - 1]
 
 
-def _csv(columns: Sequence[Column], positions: Sequence[int], cell_limit: int) -> str:
+def _csv(columns: Sequence[Column], positions: Sequence[int], cell_limit: int, room: int) -> str:
+    """Stops at the first row that passes `room` characters."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(map(_label, columns))
     for row in zip(*(column.take(positions) for column in columns), strict=True):
         writer.writerow(cut(_cell(value), cell_limit) for value in row)
-        if cell_limit == WHOLE_LIMIT and output.tell() > WHOLE_LIMIT:
+        if output.tell() > room:
             break
     return output.getvalue()
 

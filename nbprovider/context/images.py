@@ -1,78 +1,162 @@
-"""The bytes of a value that is a picture, free of metadata that changes between runs."""
+"""An image as every provider takes it: upright, opaque, of a legible size and with no metadata."""
 
-import base64
+import hashlib
 import io
-from typing import Any
+import math
+import re
+import warnings
+from array import array
+from typing import TYPE_CHECKING
 
-from nbprovider.context.described import is_a
+from nbprovider.context.described import Described, count, hide_keys, kilobytes, needs_extra, remark
+from nbprovider.errors import InputError
+from nbprovider.messages import Attachment
 
-_FIGURE_DPI = 100
-_LONGEST_FIGURE_SIDE = 2000
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
+# The strictest providers' limits: Anthropic's with many images, and Bedrock's.
+LONGEST_SIDE = 2_000
+MOST_BYTES = 3_750_000
+MOST_PIECES = 20
+# Scaled to fit, an image that is this many times longer than wide could not be read, so it is cut up.
+_LONG_SHAPE = 3
+_OVERLAP = 60
 
-def image_of(value: Any) -> bytes | None:
-    if figure := _figure_of(value):
-        return _render(figure)
-    if is_a(value, "PIL.Image", "Image"):
-        return _encode(value)
-    for method in ("_repr_png_", "_repr_jpeg_"):
-        # Asking the type keeps out objects that answer to any attribute.
-        if hasattr(type(value), method) and (data := bytes_of(getattr(value, method)())):
-            return data
-    return None
-
-
-def bytes_of(shown: Any) -> bytes | None:
-    """IPython's display protocol allows bytes or base64, with or without metadata."""
-    data = shown[0] if isinstance(shown, tuple) else shown
-    if isinstance(data, str):
-        return base64.b64decode(data)
-    return data if isinstance(data, bytes) else None
-
-
-def _figure_of(value: Any) -> Any:
-    if is_a(value, "numpy", "ndarray") and value.dtype == object and value.size:
-        # The grid of axes from `plt.subplots`.
-        value = value.flat[0]
-    elif is_a(value, "seaborn.axisgrid", "Grid", "JointGrid"):
-        value = value.figure
-    elif drawn_on := _figure_under(value):
-        value = drawn_on
-    if not (is_a(value, "matplotlib.axes", "Axes") or is_a(value, "matplotlib.figure", "FigureBase")):
-        return None
-    while value.figure is not value:
-        value = value.figure
-    return value
+_SIGNATURES = {
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8[79]a",
+    "webp": rb"RIFF....WEBP",
+    "bmp": rb"BM....\0\0\0\0",
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "avif": rb"....ftypavi[fs]",
+    "heic": rb"....ftyp(?:hei[cx]|m[is]f1)",
+}
 
 
-def _figure_under(value: Any) -> Any:
-    """The one figure that holds what `plt.plot`, `plt.bar` or `plt.imshow` returned."""
-    items = value if isinstance(value, list | tuple) else [value]
-    if not all(is_a(item, "matplotlib.artist", "Artist") for item in items):
-        return None
-    figures = {item.figure for item in items}
-    return figures.pop() if len(figures) == 1 else None
+def format_of(data: bytes) -> str | None:
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
 
 
-def _render(figure: Any) -> bytes:
-    output = io.BytesIO()
-    dpi = min(_FIGURE_DPI, _LONGEST_FIGURE_SIDE / max(figure.get_size_inches()))
-    figure.savefig(
-        output, format="png", dpi=dpi, bbox_inches="tight", transparent=False, metadata={"Software": None}
-    )
-    return output.getvalue()
+def has_header(data: bytes) -> bool:
+    """Whether there is more of an image here than its first bytes."""
+    from PIL import Image
+
+    try:
+        return format_of(data) == "heic" or bool(format_of(data) and Image.open(io.BytesIO(data)))
+    except Exception as error:
+        return not isinstance(error, Image.UnidentifiedImageError)
 
 
-def _encode(image: Any) -> bytes:
-    output = io.BytesIO()
-    # A photograph would be many times larger as a PNG.
-    is_photograph = image.format in ("JPEG", "MPO")
-    # The orientation tag is dropped with the rest of the metadata, so it is applied first.
+def describe_image(data: bytes, name: str) -> Described:
+    name, kind = hide_keys(name), format_of(data)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pieces = [piece for page in _pages(data, name) for piece in _fitted(_opaque(upright(page)))]
+    except InputError:
+        raise
+    except Exception as error:
+        reason = re.sub(r" <.*>", "", str(error)).rstrip(".")
+        raise InputError(f"{name} cannot be read as an image: {reason}.", "Save it again.") from None
+    # Stored answers are filed under the bytes as given, so they outlive a change of encoder.
+    source = f"image/{kind}", hashlib.sha256(data).hexdigest()
+    attachments = []
+    for number, piece in enumerate(pieces):
+        encoded = _compressed(piece, lossy=kind in ("jpeg", "heic", "avif"))
+        label = f"{name} part {number + 1}" if number else name
+        attachments.append(Attachment(encoded, f"image/{format_of(encoded)}", label, (*source, number)))
+    if len(pieces) > 1:
+        remark(f"sent as {len(pieces)} images")
+    note = f"{name}: image attached, {kilobytes(sum(len(piece.data) for piece in attachments))}"
+    return Described(f"[attached image: {name}]", tuple(attachments), note)
+
+
+def upright(image: "Image") -> "Image":
+    """A copy with 8 bits a channel and no metadata. The orientation tag is applied before it goes."""
     from PIL.ImageOps import exif_transpose
 
-    upright = exif_transpose(image)
-    if upright.mode not in ("1", "L", "I;16", "RGB") or upright.has_transparency_data:
-        upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
-    upright.info = {}
-    upright.save(output, format="JPEG" if is_photograph and upright.mode != "RGBA" else "PNG", quality=90)
+    image = exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _stretched(image.convert("F"))
+    if image.mode not in ("1", "L", "RGB") or image.has_transparency_data:
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image.info = {}
+    return image
+
+
+def encode(image: "Image", *, lossy: bool, quality: int = 90) -> bytes:
+    output = io.BytesIO()
+    image.save(output, format="JPEG" if lossy and image.mode != "RGBA" else "PNG", quality=quality)
     return output.getvalue()
+
+
+def _pages(data: bytes, name: str) -> "list[Image]":
+    """A TIFF's frames are the pages of a scan. Those of other formats are an animation, or depth maps."""
+    from PIL import Image, ImageSequence
+
+    kind = format_of(data)
+    if kind == "heic":
+        with needs_extra(name):
+            import pi_heif
+        return [pi_heif.open_heif(data).to_pillow()]
+    image = Image.open(io.BytesIO(data))
+    frames = getattr(image, "n_frames", 1)
+    if kind == "tiff" and frames > 1:
+        if frames > MOST_PIECES:
+            raise InputError(f"{name} has {frames} pages, and the limit is {MOST_PIECES}.", "Split it.")
+        return [page.copy() for page in ImageSequence.Iterator(image)]
+    if frames > 1 and kind != "jpeg":
+        remark(f"only the first of {count(frames, 'frame')} was sent")
+    return [image]
+
+
+def _stretched(image: "Image") -> "Image":
+    """Measurements have no fixed range, so the lowest is black and the highest white, as in a plot."""
+    values = array("f", image.tobytes())
+    low, high = (extreme(filter(math.isfinite, values), default=0.0) for extreme in (min, max))
+    remark(f"values from {low:.6g} to {high:.6g} are shown from black to white")
+    scale = 255 / (high - low) if high > low else 0
+    return image.point(lambda value: (value - low) * scale + 0.5).convert("L")
+
+
+def _opaque(image: "Image") -> "Image":
+    """Servers drop the alpha channel, which shows whatever colour lay under it."""
+    from PIL import Image
+
+    if image.mode != "RGBA":
+        return image
+    alpha = image.getchannel("A")
+    shades = image.convert("L").histogram(alpha)
+    drawn_for_dark = any(shades[224:]) and not any(shades[:64])
+    page = Image.new("RGB", image.size, "black" if drawn_for_dark else "white")
+    page.paste(image, mask=alpha)
+    return page
+
+
+def _fitted(image: "Image") -> "list[Image]":
+    short, long = sorted(image.size)
+    step = LONGEST_SIDE - _OVERLAP
+    room = MOST_PIECES * step if long > _LONG_SHAPE * short else LONGEST_SIDE
+    if (scale := min(LONGEST_SIDE / short, room / long)) < 1:
+        from PIL.Image import Resampling
+
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        remark(f"scaled down to {width} × {height}")
+        # One bit a pixel cannot be smoothed, and thin strokes would vanish.
+        image = (image.convert("L") if image.mode == "1" else image).resize(
+            (width, height), Resampling.LANCZOS
+        )
+    return [
+        image.crop((left, top, min(left + LONGEST_SIDE, image.width), min(top + LONGEST_SIDE, image.height)))
+        for top in range(0, max(1, image.height - _OVERLAP), step)
+        for left in range(0, max(1, image.width - _OVERLAP), step)
+    ]
+
+
+def _compressed(image: "Image", *, lossy: bool) -> bytes:
+    data = encode(image, lossy=lossy)
+    for quality in (85, 60):
+        if len(data) > MOST_BYTES:
+            data = encode(image, lossy=True, quality=quality)
+    return data

@@ -7,17 +7,19 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from nbprovider.context.described import WHOLE_LIMIT, Described, block, count, cut
+from nbprovider.context.described import SHORTENED_PAST, Described, block, count, cut
 from nbprovider.context.literals import without_addresses
 
 
-def describe_source(value: Any, name: str) -> Described:
+def describe_source(value: Any, name: str, whole: bool) -> Described:
     text = _source(value)
     note = f"source, {count(len(text.splitlines()), 'line')}" if text else "no source found; signature only"
     text = text or _signature(value)
-    shortened = len(text) > WHOLE_LIMIT
+    shortened = len(text) > SHORTENED_PAST and not whole
     note = f"{name}: {note}{', shortened' if shortened else ''}"
-    return Described(block("source", name, cut(text, WHOLE_LIMIT)), (), note, shortened)
+    return Described(
+        block("source", name, cut(text, SHORTENED_PAST) if shortened else text), (), note, shortened
+    )
 
 
 def _source(value: Any) -> str:

@@ -31,15 +31,15 @@ class Template:
             found.name for found in self._references if not found.braced and _is_code(body, found.end)
         }
 
-    def fill(self, values: Mapping[str, object]) -> Prompt:
+    def fill(self, values: Mapping[str, object], *, whole: bool = False) -> Prompt:
         """Unknown names stay as typed, and what is inserted is never scanned."""
-        known = {name: describe(values[name], name) for name in self.names if name in values}
+        known = {name: describe(values[name], name, whole=whole) for name in self.names if name in values}
         attachments: dict[Attachment, None] = {}
         notes = [*self._near_misses(values)]
         for name, described in known.items():
             for attachment in described.attachments:
                 attachments[attachment] = None
-            if note := described.note:
+            if note := described.note + "; --whole sends it all" * described.shortened:
                 notes.append(f"@{note}" if note.startswith(name) else note)
             if name in self._followed_by_code:
                 notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")

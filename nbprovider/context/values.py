@@ -1,13 +1,15 @@
 """Turns any value into text and attachments. The same value always gives the same bytes."""
 
+import functools
 import inspect
+import io
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from nbprovider.context import arrays, files, frames, images, source, tables
-from nbprovider.context.described import Described, count, cut, is_a, without_keys
+from nbprovider.context import arrays, figures, files, frames, images, source, tables
+from nbprovider.context.described import Described, check_size, count, cut, is_a, with_remarks
 from nbprovider.context.literals import describe_literal, scalar_text
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.messages import Attachment
@@ -34,11 +36,12 @@ def register(cls: type, function: Callable[[Any], object] | None = None) -> Call
     return function
 
 
-def describe(value: object, name: str) -> Described:
+def describe(value: object, name: str, *, whole: bool = False) -> Described:
+    """With `whole`, what is too large is refused and not shortened."""
     if isinstance(value, Described):
         return value
     try:
-        return without_keys(_describe, value, name)
+        return with_remarks(_describe, value, name, whole)
     except NbProviderError:
         raise
     except Exception as error:
@@ -49,53 +52,68 @@ def describe(value: object, name: str) -> Described:
         ) from None
 
 
-def _describe(value: object, name: str) -> Described:
+def _describe(value: object, name: str, whole: bool) -> Described:
     if _converters and (convert := _converter(value)):
         converted = convert(value)
         # A function may return its own type, such as the head of a frame.
         if _converter(converted) is not convert:
-            return _describe(converted, name)
+            return _describe(converted, name, whole)
         value = converted
     if isinstance(value, str):
         return _string(value, name)
     if text := scalar_text(value):
         return Described(text, (), f"{name}: {type(value).__name__}")
-    if isinstance(value, Path):
-        return files.describe_file(value)
     if inspect.isroutine(value) or inspect.isclass(value) or _wraps_function(value):
-        return source.describe_source(value, name)
-    if isinstance(value, bytes) and files.media_type_of(value):
-        return files.describe_media(value, name)
-    return _rich(value, name) or describe_literal(value, name, _nested)
+        return source.describe_source(value, name, whole)
+    if described := _rich(value, name, whole):
+        return described
+    if isinstance(value, Iterator):
+        raise InputError(
+            f"{name} ({type(value).__name__}) can be read only once, and sending it would use it up.",
+            "Make a list of it first. For an open file, give its Path.",
+        )
+    return describe_literal(value, name, functools.partial(_nested, whole=whole), whole)
 
 
 def _string(value: str, name: str) -> Described:
-    if len(value) > files.SIZE_LIMIT:
-        raise InputError(
-            f"{name} has {len(value):,} characters, and the limit is {files.SIZE_LIMIT:,}.",
-            "Pass a part of it with --let.",
-        )
+    check_size(name, len(value), "character")
     # `str.__str__` gives the characters of a subclass too, such as a member of a string enum.
     return Described(str.__str__(value), (), f"{name}: {count(len(value), 'character')}")
 
 
-def _rich(value: object, name: str) -> Described | None:
+def _rich(value: object, name: str, whole: bool) -> Described | None:
     """For the kinds of value that have a form of their own, wherever they are found."""
     if isinstance(value, Described):
         return value
     if isinstance(value, Attachment):
         return files.describe_attachment(value)
+    if isinstance(value, Path):
+        return files.describe_file(value)
+    if isinstance(value, bytes | bytearray | memoryview | io.BytesIO):
+        data = value.getvalue() if isinstance(value, io.BytesIO) else bytes(value)
+        # The bytes of a memoryview or a buffer are not in its repr.
+        return files.describe_bytes(data, name) or (
+            None if isinstance(value, bytes | bytearray) else _describe(data, name, whole)
+        )
     if table := tables.table_of(value):
-        return frames.describe_table(table, name)
-    if data := images.image_of(value):
-        return files.describe_media(data, name)
+        return frames.describe_table(table, name, whole)
+    if picture := figures.image_of(value, name):
+        return images.describe_image(picture, name)
     if is_a(value, "numpy", "ndarray"):
-        return arrays.describe_array(value, name)
+        return arrays.describe_array(value, name, whole)
     return None
 
 
-def _nested(value: object, name: str) -> Described | None:
-    return _describe(value, name) if _converter(value) else _rich(value, name)
+def _nested(value: object, name: str, whole: bool) -> Described | None:
+    if _converter(value):
+        return _describe(value, name, whole)
+    # Settings often hold the path of a file of secrets, which nobody means to send with them.
+    if isinstance(value, Path) and (value.name.startswith(".") or not value.expanduser().is_file()):
+        raise InputError(
+            f"A Path goes as its file's contents, and {value} is hidden, missing or a folder.",
+            "To send its name, make it a `str`.",
+        )
+    return _rich(value, name, whole)
 
 
 def _converter(value: object) -> Callable[[Any], object] | None:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from nbprovider.context.described import Described, count, cut
-from nbprovider.context.files import media_type_of
-from nbprovider.context.images import bytes_of
+from nbprovider.context.figures import bytes_of
+from nbprovider.context.images import describe_image, format_of
 from nbprovider.context.literals import without_addresses
 from nbprovider.errors import InputError
-from nbprovider.messages import Attachment
 from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, CellLog, LoggedCell
 
 SOURCE_LIMIT = 20_000
@@ -26,7 +25,7 @@ def recent_cells(log: CellLog, n: int) -> Described:
     outputs = [[_image(bundle) or _text(bundle) for bundle in _bundles(log, cell)] for cell in cells]
     images = list(dict.fromkeys(item for shown in outputs for item in shown if isinstance(item, bytes)))
     attachments = {
-        data: Attachment(data, media_type_of(data) or "", f"output {number}")
+        data: describe_image(data, f"output {number}")
         for number, data in enumerate(images[-_IMAGE_LIMIT:], 1)
     }
     # Cells carry no execution count, so that the same cells give the same prompt after a restart.
@@ -47,7 +46,8 @@ def recent_cells(log: CellLog, n: int) -> Described:
     if left_out:
         notes.append(f"{count(left_out, 'earlier display')} left out")
     text = "\n".join(["The notebook cells that ran last, oldest first:", *blocks])
-    return Described(text, tuple(attachments.values()), ", ".join(notes), bool(shortened or left_out))
+    pieces = tuple(piece for image in attachments.values() for piece in image.attachments)
+    return Described(text, pieces, ", ".join(notes), bool(shortened or left_out))
 
 
 def _bundles(log: CellLog, cell: LoggedCell) -> Iterator[Bundle]:
@@ -70,7 +70,7 @@ def _image(bundle: Bundle) -> bytes | None:
             data = bytes_of(bundle.get(kind))
         except ValueError:
             continue
-        if data and media_type_of(data):
+        if data and format_of(data):
             return data
     return None
 
@@ -82,7 +82,7 @@ def _text(bundle: Bundle) -> str:
     return without_addresses("\n".join(lines)).rstrip()
 
 
-def _line(item: str | bytes, attachments: dict[bytes, Attachment]) -> str:
+def _line(item: str | bytes, attachments: dict[bytes, Described]) -> str:
     if isinstance(item, str):
         return item
-    return f"[attached image: {attachments[item].name}]" if item in attachments else "[image left out]"
+    return attachments[item].text if item in attachments else "[image left out]"

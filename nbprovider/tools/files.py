@@ -1,15 +1,20 @@
-"""The built-in `files` tools: text files inside the working folder."""
+"""The built-in `files` tools: reading, finding and writing files inside the working folder."""
 
+import contextlib
+import json
 import re
 import stat
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from nbprovider.context.described import MASKED_NOTE
+from nbprovider.context import folders, images, pdfs
+from nbprovider.context.described import Described, count, hide_keys, with_remarks
+from nbprovider.context.files import text_of
 from nbprovider.errors import InputError
 from nbprovider.redaction import MASK, mask
 from nbprovider.runtime import paths
@@ -19,22 +24,77 @@ from nbprovider.tools.tool import Tool
 
 MAX_FILE_BYTES = 10 * 2**20
 _PAGE_CHARACTERS = MAX_RESULT_CHARACTERS - 1000
+_MOST_LISTED = 500
+_MOST_SEARCHED = 5_000
+_MOST_MATCHES = 100
+_AROUND_MATCH = 150
 _TOO_LARGE = f"is larger than {MAX_FILE_BYTES >> 20} MiB, the limit of the files tools"
 
 
+def list_files(pattern: str = "**/*") -> str:
+    """List files in the working folder, with their sizes.
+
+    Args:
+        pattern: A folder, or a glob such as `reports/*.pdf`. Leave it out for every file.
+    """
+    found = _find(pattern, _MOST_LISTED)
+    lines = [f"{path} ({count(file.stat().st_size, 'byte')})" for path, file in found[:_MOST_LISTED]]
+    if len(found) > _MOST_LISTED:
+        lines.append("[There are more. Use a narrower pattern.]")
+    return "\n".join(lines) or "No file matches."
+
+
+def search_files(text: Annotated[str, Field(min_length=1)], pattern: str = "**/*") -> str:
+    """Find the lines that hold a text, in the text files and documents of the working folder.
+
+    Args:
+        text: Plain text, in any case. It is not a regular expression.
+        pattern: A folder, or a glob such as `reports/*.pdf`. Leave it out for every file.
+    """
+    found = _find(pattern, _MOST_SEARCHED)
+    wanted = re.compile(re.escape(text), re.IGNORECASE)
+    lines, unread = [], []
+    for path, file in found[:_MOST_SEARCHED]:
+        try:
+            # Masked first, or a key could be found out letter by letter.
+            content = mask(text_of(_read(file, path), path)[1])
+        except (InputError, OSError):
+            unread.append(path)
+            continue
+        for number, line in enumerate(content.splitlines(), 1):
+            if match := wanted.search(line):
+                excerpt = line[max(0, match.start() - _AROUND_MATCH) : match.end() + _AROUND_MATCH]
+                lines.append(f"{path}:{number}: {excerpt}")
+            if len(lines) == _MOST_MATCHES:
+                return "\n".join([*lines, "[There may be more. Search for more words, or in fewer files.]"])
+    lines = lines or ["No line matches."]
+    if unread:
+        lines.append(f"[{count(len(unread), 'file')} could not be read as text: {', '.join(unread[:20])}]")
+    if len(found) > _MOST_SEARCHED:
+        lines.append(f"[Only {_MOST_SEARCHED:,} files were searched. Use a narrower pattern.]")
+    return "\n".join(lines)
+
+
 def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0) -> Outcome:
-    """Read a UTF-8 text file in the working folder. A long file comes in parts.
+    """Read a text, PDF, xlsx, docx, pptx or image file in the working folder. Long text comes in parts.
 
     Args:
         path: Relative to the working folder.
         offset: The number of characters to skip.
     """
-    whole = _read_text(_locate(path), path)
+    part = with_remarks(_part, _read(_locate(path), path), path, offset)
+    note = f"{path}: {'; '.join(part.remarks)}." if part.remarks else ""
+    return Outcome(part.text, part.attachments, note=note)
+
+
+def _part(data: bytes, path: str, offset: int) -> Described:
+    if images.format_of(data):
+        return images.describe_image(data, path)
     # Masked first, since the end of a part could divide a key.
-    text = mask(whole)
+    text = hide_keys(text_of(data, path)[1])
     end = offset + _PAGE_CHARACTERS
     more = f"\n[The file has {len(text):,} characters. Read on with offset={end}.]" if end < len(text) else ""
-    return Outcome(text[offset:end] + more, note="" if text == whole else f"{path}: {MASKED_NOTE}.")
+    return Described(text[offset:end] + more)
 
 
 def write_file(path: str, content: str) -> Outcome:
@@ -47,8 +107,9 @@ def write_file(path: str, content: str) -> Outcome:
     file = _locate(path)
     if not file.exists():
         return _save(file, path, content, None)
-    old = _read(file, path)
-    _protect_keys(path, old.decode(errors="replace"), content)
+    text = _read_text(file, path)
+    _protect_keys(path, text, content)
+    old = text.encode()
     return _save(file, path, _with_endings_of(old, content), old)
 
 
@@ -85,6 +146,17 @@ def _protect_keys(path: str, old: str, *given: str) -> None:
         )
 
 
+def _find(pattern: str, most: int) -> list[tuple[str, Path]]:
+    """One more than `most`, if there are more: each path as the model writes it, and its file."""
+    folder, within = folders.split(_locate(pattern))
+    root, found = Path.cwd().resolve(), []
+    for name in islice(folders.files_in(folder, within), _MOST_SEARCHED + 1):
+        path = (folder / name).relative_to(root).as_posix()
+        with contextlib.suppress(InputError):
+            found.append((path, _locate(path)))
+    return sorted(found)[: most + 1]
+
+
 def _locate(path: str) -> Path:
     if re.match(r"(\./)*~([\w.-]*[/\\]|$)", path):
         raise InputError(f"{path} names a home folder.", "Give a path relative to the working folder.")
@@ -114,10 +186,12 @@ def _read(file: Path, path: str) -> bytes:
 
 
 def _read_text(file: Path, path: str) -> str:
-    try:
-        return _read(file, path).decode()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text.") from None
+    """For a file that is to be changed. A document reads as text, but writing that back would ruin it."""
+    data = _read(file, path)
+    with contextlib.suppress(UnicodeDecodeError):
+        if not (pdfs.is_pdf(data) or b"\0" in data):
+            return data.decode()
+    raise InputError(f"{path} is not UTF-8 text, so it cannot be changed.", "Write a new file instead.")
 
 
 def _with_endings_of(old: bytes, text: str) -> str:
@@ -132,6 +206,11 @@ def _save(file: Path, path: str, text: str, old: bytes | None) -> Outcome:
     data, note = text.encode(), ""
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"The new text of {path} {_TOO_LARGE}.")
+    if file.suffix == ".ipynb":
+        try:
+            json.loads(data)
+        except ValueError:
+            raise InputError(f"{path} must be a notebook's JSON.", "Nothing was changed.") from None
     if data != old:
         if old is not None:
             # A rename would get past the file's own permissions.
@@ -150,4 +229,4 @@ def _keep_copy(name: str, data: bytes) -> Path:
     return copy
 
 
-TOOLS = (Tool(read_file), Tool(write_file), Tool(edit_file))
+TOOLS = (Tool(list_files), Tool(search_files), Tool(read_file), Tool(write_file), Tool(edit_file))

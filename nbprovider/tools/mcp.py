@@ -44,7 +44,7 @@ class McpTool:
     def bind(self, arguments: Json) -> Callable[[], Awaitable[Outcome]]:
         """The call, ready to be made. Raises `Invalid`."""
         if self._validator:
-            self._validator.validate(arguments)
+            arguments = self._validator.validate(arguments)
         return functools.partial(self._server.call, self._own_name, arguments)
 
 

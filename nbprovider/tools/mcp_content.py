@@ -1,6 +1,7 @@
 """The content of an MCP result, as text and attachments."""
 
 import base64
+import contextlib
 import json
 
 from mcp import types
@@ -23,9 +24,10 @@ def to_outcome(result: types.CallToolResult, tool: str) -> Outcome:
             texts.append(f"[link: {content.name}, {content.uri}]")
         else:
             encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
-            try:
+            described = None
+            with contextlib.suppress(InputError, ValueError):
                 described = describe_media(base64.b64decode(encoded), f"{tool}_{len(attachments) + 1}")
-            except (InputError, ValueError):
+            if described is None:
                 left_out.append(content.mime_type or "binary data")
                 texts.append(f"[left out, since it cannot be attached: {left_out[-1]}]")
             else:

@@ -31,7 +31,7 @@ def returned(value: object, name: str) -> Outcome:
         described = describe(value, name)
     except Exception as error:
         return Outcome(f"The tool ran, but its result cannot be sent. {raised(error).text}", is_error=True)
-    note = f"The result of {described.note}" if described.shortened or described.masked else ""
+    note = f"The result of {described.note}" if described.shortened or described.remarks else ""
     return Outcome(described.text, described.attachments, note=note)
 
 

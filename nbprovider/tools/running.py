@@ -124,7 +124,7 @@ def _check(position: int, call: ToolCall, tools: Mapping[str, Tool | McpTool]) -
     except Invalid as error:
         return f"Not run, because the arguments are invalid: {error}"
     except Exception as error:
-        return f"Not run, because checking the arguments raised {type(error).__name__}."
+        return f"Not run, because checking the arguments raised {raised(error).text}"
 
 
 def _call(step: _Ready) -> Outcome | Awaitable[Outcome]:

@@ -4,17 +4,22 @@ import enum
 import functools
 import inspect
 import math
+import sys
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Annotated, Any, NotRequired, get_args, get_origin
+from types import SimpleNamespace
+from typing import Annotated, Any, NotRequired, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, Field, with_config
 from pydantic.fields import FieldInfo
-from typing_extensions import TypedDict
+from typing_extensions import Format, TypedDict
 
 from nbprovider.errors import InputError
 from nbprovider.messages import Json
 from nbprovider.typed.validation import Validator
+
+# From Python 3.14 on, reading a signature evaluates its annotations unless told not to.
+_UNEVALUATED: Json = {"annotation_format": Format.FORWARDREF} if sys.version_info >= (3, 14) else {}
 
 
 class Signature:
@@ -22,18 +27,18 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._name = name
+        self._bound = function.keywords.keys() if isinstance(function, functools.partial) else set[str]()
         try:
-            parameters = inspect.signature(function, eval_str=True).parameters.values()
+            parameters = [
+                _evaluated(parameter, function)
+                for parameter in inspect.signature(function, **_UNEVALUATED).parameters.values()
+                if parameter.kind is not Parameter.VAR_POSITIONAL and parameter.name not in self._bound
+            ]
         except Exception as error:
             remedy = "Define the types it names first, or give Tool a JSON Schema in `parameters`."
             raise InputError(f"The signature of tool {name} cannot be read: {error}.", remedy) from None
-        self._bound = function.keywords.keys() if isinstance(function, functools.partial) else set[str]()
         self._rest = next((p for p in parameters if p.kind is p.VAR_KEYWORD), None)
-        self.parameters = {
-            p.name: p
-            for p in parameters
-            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in self._bound
-        }
+        self.parameters = {p.name: p for p in parameters if p is not self._rest}
 
     def validator(self, notes: Mapping[str, str]) -> Validator:
         fields = {name: _field_type(parameter) for name, parameter in self.parameters.items()}
@@ -57,6 +62,14 @@ class Signature:
         keywords = {name: value for name, value in arguments.items() if name not in self._bound}
         leading = [p for p in self.parameters.values() if p.kind is p.POSITIONAL_ONLY]
         return [keywords.pop(p.name, p.default) for p in leading], keywords
+
+
+def _evaluated(parameter: Parameter, function: Any) -> Parameter:
+    """Only what the model fills in is evaluated. Other annotations may exist for type checkers alone."""
+    source = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
+    namespace = getattr(source if inspect.isroutine(source) else type(source).__call__, "__globals__", {})
+    holder = SimpleNamespace(__annotations__={"it": _annotation(parameter)})
+    return parameter.replace(annotation=get_type_hints(holder, namespace, include_extras=True)["it"])
 
 
 def _annotation(parameter: Parameter) -> Any:

@@ -42,7 +42,7 @@ class OutputType:
         self.instruction = f"Answer with JSON only, matching this JSON Schema:\n{shown}"
 
     def read(self, text: str) -> Reading:
-        """Raises ValueError, with a message that quotes nothing of the text."""
+        """Raises ValueError, which says how the text fails."""
         try:
             data, repaired = lenient_json.parse_among_prose(text)
         except ValueError:
@@ -61,8 +61,10 @@ class OutputType:
     def _unwrapped(self, data: Any) -> Any:
         try:
             return self._validator.validate(data)
-        except Invalid:
-            raise ValueError(f'the answer must be an object with the one key "{_WRAPPER}"') from None
+        except Invalid as error:
+            raise ValueError(
+                f'the answer must be an object with the one key "{_WRAPPER}" ({error})'
+            ) from None
 
 
 def output_type(wanted: Any) -> OutputType:

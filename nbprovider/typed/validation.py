@@ -1,38 +1,50 @@
-"""Checks a JSON value against a Python type or a JSON Schema, without ever quoting the value."""
+"""Checks a JSON value against a Python type or a JSON Schema."""
 
+import contextlib
 import functools
-import itertools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from nbprovider.errors import InputError
 from nbprovider.messages import Json
-from nbprovider.typed.unknown_keys import unknown_keys
+from nbprovider.redaction import mask
+from nbprovider.typed import lenient_json
+from nbprovider.typed.unknown_keys import Steps, unknown_keys
 
 MAX_DETAIL = 512
 _MOST_FAULTS = 10
 _LONGEST_KEY = 40
-# pydantic's messages are safe to show when they are filled in with these alone.
-_FROM_THE_TYPE = frozenset(
-    {"expected", "class_name", "discriminator", "pattern", "multiple_of", "gt", "ge", "lt", "le"}
-    | {"field_type", "min_length", "max_length", "actual_length", "max_digits", "decimal_places"}
-)
 
 
 class Invalid(ValueError):
-    """The value does not fit. `detail` names paths and rules, never values."""
+    """The value does not fit. `detail` names paths and rules, and quotes a value only if a validator does."""
 
-    def __init__(self, detail: str) -> None:
-        self.detail = _clip(detail, MAX_DETAIL)
+    def __init__(self, faults: Sequence[tuple[Steps, str]]) -> None:
+        self.paths = [steps for steps, _ in faults]
+        lines = (f"{_path(steps)}: {rule}" for steps, rule in faults[:_MOST_FAULTS])
+        self.detail = _clip(mask("; ".join(lines)), MAX_DETAIL)
         super().__init__(self.detail)
 
 
 @dataclass(frozen=True, slots=True)
 class Validator:
     schema: Json
-    validate: Callable[[Any], Any] = field(repr=False)
+    _check: Callable[[Any], Any] = field(repr=False)
+
+    def validate(self, value: Any) -> Any:
+        """Raises `Invalid`. Models often write a list or an object as a string of JSON, which is read."""
+        try:
+            return self._check(value)
+        except Invalid as error:
+            if (decoded := functools.reduce(_decoded, error.paths, value)) == value:
+                raise
+            try:
+                return self.validate(decoded)
+            except Invalid:
+                # The string may have been meant as one, and then its own fault is the one to mend.
+                raise error from None
 
     @classmethod
     def for_type(cls, python_type: Any) -> "Validator":
@@ -75,25 +87,35 @@ def _check_type(adapter: Any, schema: Json, value: Any) -> Any:
     try:
         instance = adapter.validate_json(json.dumps(value))
     except ValidationError as error:
-        faults = error.errors(include_input=False)[:_MOST_FAULTS]
-        lines = [f"{_path(fault['loc'])}: {_broken_type_rule(fault)}" for fault in faults]
+        found = error.errors(include_input=False)
+        faults = [(fault["loc"], fault["msg"].removeprefix("Value error, ")) for fault in found]
     else:
-        lines = [f"{_path(steps)}: unknown key" for steps in unknown_keys(value, schema)[:_MOST_FAULTS]]
-        if not lines:
-            return instance
-    raise Invalid("; ".join(lines))
-
-
-def _broken_type_rule(fault: Any) -> str:
-    # Only pydantic's own kinds of fault have a URL. A user's message may quote anything.
-    safe = "url" in fault and fault.get("ctx", {}).keys() <= _FROM_THE_TYPE
-    return str(fault["msg"] if safe else fault["type"])
+        faults = [(steps, "unknown key") for steps in unknown_keys(value, schema)]
+    if faults:
+        raise Invalid(faults)
+    return instance
 
 
 def _check_schema(checker: Any, value: Any) -> Any:
-    if faults := list(itertools.islice(checker.iter_errors(value), _MOST_FAULTS)):
-        raise Invalid("; ".join(f"{_path(fault.instance_path)}: {fault.message}" for fault in faults))
+    if faults := [(tuple(fault.instance_path), fault.message) for fault in checker.iter_errors(value)]:
+        raise Invalid(faults)
     return value
+
+
+def _decoded(value: Any, steps: Steps) -> Any:
+    """A copy, in which a string of JSON at the end of the path is the list or object that it spells."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(ValueError):
+            return lenient_json.parse(value).value
+    if not steps or not isinstance(value, dict | list):
+        return value
+    step: Any = steps[0]
+    # pydantic's paths also name the member of a union.
+    if step not in (value if isinstance(value, dict) else range(len(value))):
+        return _decoded(value, steps[1:])
+    copy = value.copy()
+    copy[step] = _decoded(value[step], steps[1:])
+    return copy
 
 
 def _path(steps: Iterable[str | int]) -> str:

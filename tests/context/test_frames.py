@@ -34,7 +34,7 @@ def test_a_large_frame_has_every_column_summarised(library):
     assert "in a sample of 5,000: " in described.text
     assert "2 distinct, top: 'a'" in described.text
     assert len(described.text) < 6_000
-    assert described.note.endswith("summarised")
+    assert "summarised: 10 of 50,000 rows sent" in described.note
     assert described == describe(frame, "df")
 
 

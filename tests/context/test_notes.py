@@ -34,7 +34,7 @@ def test_lines_and_bars_go_as_their_figure():
 
 
 @pytest.mark.parametrize(
-    ("name", "data", "cause"), [("a.png", b"", "0 bytes"), ("i.tiff", b"II*\0", "PNG, JPEG, GIF or WebP")]
+    ("name", "data", "cause"), [("a.png", b"", "0 bytes"), ("i.tiff", b"II*\0", "cannot be read as an image")]
 )
 def test_an_image_that_cannot_be_sent(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)

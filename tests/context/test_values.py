@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from nbprovider import redaction
-from nbprovider.context import files, values
+from nbprovider.context import described as limits
+from nbprovider.context import values
 from nbprovider.context.files import attach
+from nbprovider.context.template import Template
 from nbprovider.context.values import describe, register
 from nbprovider.errors import InputError
 
@@ -91,7 +93,9 @@ def test_an_object_with_no_repr_keeps_its_attributes_private():
 
 def test_an_iterator_is_not_consumed():
     numbers = (number for number in range(3))
-    assert "0x" not in text(numbers)
+    with pytest.raises(InputError, match="Make a list of it"):
+        text(numbers)
+    assert "0x" not in text([numbers])
     assert list(numbers) == [0, 1, 2]
 
 
@@ -164,6 +168,7 @@ def test_functions_and_classes_give_their_source():
 def test_a_figure_and_its_axes_are_one_image():
     figure = Figure(figsize=(1, 1))
     axes = figure.subplots(1, 2)
+    axes[1].plot([1, 2])
     images = {describe(value, "x").attachments for value in (figure, axes, axes[0])}
     ((image,),) = images
     assert Image.open(io.BytesIO(image.data)).format == "PNG"
@@ -235,13 +240,13 @@ for value in (mixed, object(), [len, lambda: 0], figure, frame, frame.head(), np
     assert first == second
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP", "PDF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "PDF"])
 def test_a_file_is_known_by_its_content(tmp_path, kind):
     path = tmp_path / "misnamed.txt"
     path.write_bytes(encoded(kind))
     (attachment,) = attach(str(path)).attachments
     assert attachment.media_type.endswith(kind.lower())
-    assert attachment.data == path.read_bytes()
+    assert attachment.is_image or attachment.data == path.read_bytes()
     assert describe(path, "x").attachments == (attachment,)
 
 
@@ -252,19 +257,19 @@ def test_a_text_file_is_masked_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "There is no file"), (b"\xff\xfe", "not UTF-8"), (b"PK\0\0", "binary"), (b"x" * 101, "limit is")],
+    [(None, "There is no file"), (b"PK\0\0", "binary"), (b"x" * 101, "limit is")],
 )
 def test_files_that_cannot_be_sent(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(files, "SIZE_LIMIT", 100)
+    monkeypatch.setattr(limits, "SIZE_LIMIT", 100)
     if content:
         (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=message):
         attach(tmp_path / "file")
 
 
-def test_a_folder_is_refused(tmp_path):
+def test_a_referenced_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="not a regular file"):
-        attach(tmp_path)
+        text(tmp_path)
 
 
 def test_too_many_images_are_refused():
@@ -279,3 +284,26 @@ def test_a_mask_is_said_wherever_the_key_was(tmp_path):
         assert "a key in it was sent as [masked]" in describe(value, "x").note
     assert "a key in it" in attach(file).note
     assert "key" not in describe(["Dear [masked],"], "x").note
+
+
+@pytest.mark.parametrize(
+    ("make", "sent"),
+    [
+        (lambda texts: texts, "100 of 527 sent"),
+        (pd.Series, "10 of 527 rows sent"),
+        (np.array, "summarised"),
+    ],
+)
+def test_the_note_says_how_much_went_and_whole_sends_it_all(make, sent):
+    texts = [f"{number}: {'word ' * 40}." for number in range(527)]
+    (note,) = Template("@docs").fill({"docs": make(texts)}).notes
+    assert sent in note and "--whole" in note
+    prompt = Template("@docs").fill({"docs": {"inside": make(texts)}}, whole=True)
+    assert all(text in prompt.text.text for text in texts)
+    assert "--whole" not in prompt.notes[0]
+
+
+@pytest.mark.parametrize("make", [np.zeros, lambda n: pd.Series(np.zeros(n)), lambda n: ["x" * n] * 20])
+def test_whole_refuses_what_no_model_could_read(make):
+    with pytest.raises(InputError, match="--whole"):
+        describe(make(2_000_000), "x", whole=True)

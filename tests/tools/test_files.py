@@ -8,6 +8,7 @@ import nbprovider
 from nbprovider import redaction
 from nbprovider.tools.files import MAX_FILE_BYTES
 from tests.fakes import Call, Say
+from tests.support.documents import pdf, photo, workbook
 from tests.tools.calling import call, notices, run
 
 
@@ -80,6 +81,9 @@ def test_protected_files_are_neither_read_nor_changed(folder, monkeypatch, path)
     ]
     assert all(result.is_error and "hush" not in result.text for result in results)
     assert {file.read_text() for file in protected} == {"hush"}
+    for pattern in (path, "**/*", "*/../../*"):
+        assert "bytes" not in use("list_files", pattern=pattern).text
+        assert "hush" not in use("search_files", text="hush", pattern=pattern).text
 
 
 def test_a_working_folder_inside_a_dot_folder_works(folder, monkeypatch):
@@ -89,11 +93,11 @@ def test_a_working_folder_inside_a_dot_folder_works(folder, monkeypatch):
 
 
 def test_unfit_files_give_clear_errors(folder):
-    (folder / "binary").write_bytes(b"\xff")
+    (folder / "binary").write_bytes(b"\xff\0")
     (folder / "huge").write_bytes(bytes(MAX_FILE_BYTES + 1))
     (folder / "locked").touch(0o444)
     for path, expected in {
-        "binary": "not UTF-8",
+        "binary": "binary file",
         "huge": "10 MiB",
         "gone": "not exist",
         ".": "regular",
@@ -156,3 +160,42 @@ def test_reading_a_file_that_holds_a_key_is_said(folder):
     (folder / "a.py").write_text(f"key = {key!r}")
     run("files", call("read_file", path="a.py"), events=(events := []))
     assert notices(events) == ["a.py: a key in it was sent as [masked]."]
+
+
+@pytest.fixture
+def inbox(folder):
+    (folder / "in").mkdir()
+    files = {"a.pdf": pdf("Cover", "Acme owes 12"), "b.xlsx": workbook([["ACME", 7]]), "c.jpg": photo()}
+    files["d.csv"] = "Café,Acme".encode("cp1252")
+    for name, data in files.items():
+        (folder / "in" / name).write_bytes(data)
+    return files
+
+
+def test_documents_are_listed_searched_and_read(inbox):
+    assert use("list_files", pattern="in/*.csv").text == "in/d.csv (9 bytes)"
+    assert len(use("list_files").text.splitlines()) == 4
+    assert use("search_files", text="acme", pattern="in").text.splitlines() == [
+        "in/a.pdf:5: Acme owes 12",
+        "in/b.xlsx:2: ACME,7",
+        "in/d.csv:1: Café,Acme",
+        "[1 file could not be read as text: in/c.jpg]",
+    ]
+    assert "[page 2]\nAcme owes 12" in use("read_file", path="in/a.pdf").text
+    (image,) = use("read_file", path="in/c.jpg").attachments
+    assert b"Photographer" not in image.data
+
+
+def test_a_document_is_never_overwritten_with_its_text(inbox, folder):
+    (folder / "in/e.ipynb").write_bytes(notebook := b'{"cells": []}')
+    for name, data in (inbox | {"e.ipynb": notebook}).items():
+        assert use("write_file", path=f"in/{name}", content="text").is_error
+        assert (folder / "in" / name).read_bytes() == data
+
+
+def test_a_search_is_bounded_and_cannot_find_a_key(folder):
+    redaction.remember(key := "sk-canary-0123456789abcdefghij")
+    (folder / "a.txt").write_text(f"{key}\n" + ("x" * 5_000 + "\n") * 300)
+    assert use("search_files", text="sk-can").text == "No line matches."
+    found = use("search_files", text="x").text
+    assert len(found) < 20_000 and "may be more" in found

@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 import time
@@ -39,7 +40,9 @@ def test_a_map_parameter_keeps_its_open_schema_and_is_validated(shop):
 def test_images_are_attached_and_what_cannot_be_is_reported(shop):
     events = []
     (result,) = run(shop, call("shop_logo"), events=events)
-    assert [(found.media_type, found.data) for found in result.attachments] == [("image/png", PNG)]
+    assert [found.source for found in result.attachments] == [
+        ("image/png", hashlib.sha256(PNG).hexdigest(), 0)
+    ]
     assert "audio/wav" in result.text
     assert "audio/wav" in notices(events)[0]
 

@@ -144,3 +144,10 @@ def test_what_follows_the_parameters_stays_in_the_description(after):
 
     add.__doc__ = f"Add.\n\nArgs:\n    a: The first.\n\n{after}"
     assert Tool(add).spec.description == f"Add.\n\n{after}"
+
+
+def test_annotations_that_the_model_never_fills_in_need_not_exist():
+    def load(db: "Engine", meal: "Meal", guests: list["Guest"]) -> "pd.DataFrame":  # noqa: F821
+        return meal
+
+    assert Tool(functools.partial(load, db=None)).bind({"meal": "lunch", "guests": "[]"})() is Meal.LUNCH

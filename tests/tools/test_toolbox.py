@@ -26,7 +26,14 @@ def tool(function):
 
 async def test_specs_are_sorted_and_an_object_given_twice_counts_once():
     specs = await Toolbox(["files", [double, ("files", double)]]).specs()
-    assert [spec.name for spec in specs] == ["double", "edit_file", "read_file", "write_file"]
+    assert [spec.name for spec in specs] == [
+        "double",
+        "edit_file",
+        "list_files",
+        "read_file",
+        "search_files",
+        "write_file",
+    ]
 
 
 def test_bad_items_are_refused():

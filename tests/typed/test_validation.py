@@ -14,6 +14,8 @@ from typing_extensions import TypedDict
 from nbprovider.errors import InputError
 from nbprovider.typed.validation import Invalid, Validator
 
+INTEGERS = {"type": "array", "items": {"type": "integer"}}
+
 
 class Size(enum.Enum):
     SMALL = "small"
@@ -75,14 +77,7 @@ def test_a_schema_has_no_titles_but_keeps_a_field_of_that_name():
     ("make", "kind", "given", "expected"),
     [
         (Validator.for_type, list[Point], [{"x": "hush"}], "$[0].x: Input should be a valid integer"),
-        (Validator.for_type, Book, {"title": "hush", "due": "hush"}, "$.title: value_error"),
         (Validator.for_type, Literal["a", "b"], "hush", "'a' or 'b'"),
-        (
-            Validator.for_type,
-            Annotated[Cat | Dog, Field(discriminator="kind")],
-            {"kind": "hush"},
-            "union_tag",
-        ),
         (Validator.for_type, list[Literal["a" * 99]], ["hush"] * 99, "$[1]"),
         (
             Validator.for_schema,
@@ -138,3 +133,37 @@ def test_a_dict_type_loads_none_of_the_format_checkers_that_jupyter_installs():
         "assert not {'jsonschema', 'rfc3987_syntax', 'pydantic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "words"),
+    [
+        (Book, {"title": "Ulysses", "due": "2026-01-02"}, "$.title: Ulysses is unknown"),
+        (Annotated[Cat | Dog, Field(discriminator="kind")], {"kind": "cow"}, "'cat', 'dog'"),
+    ],
+)
+def test_a_validators_own_words_are_kept(kind, given, words):
+    with pytest.raises(Invalid) as caught:
+        Validator.for_type(kind).validate(given)
+    assert words in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "value"),
+    [
+        (dict[str, list[int]], {"counts": "[400, 17]"}, {"counts": [400, 17]}),
+        (list[Point] | None, '["{\\"x\\": 1}"]', [Point(1)]),
+        (tuple[str, list[int] | Point], ["[1]", "[1]"], ("[1]", [1])),
+        (list[int] | str, "[1]", "[1]"),
+    ],
+)
+def test_json_in_a_string_is_read_only_where_no_string_fits(kind, given, value):
+    assert Validator.for_type(kind).validate(given) == value
+
+
+@pytest.mark.parametrize("given", ["[400, 17", "400, 17", '["a"]'])
+def test_a_string_that_is_cut_off_or_wrong_stays_invalid(given):
+    for validator in (Validator.for_type(list[int]), Validator.for_schema(INTEGERS)):
+        with pytest.raises(Invalid):
+            validator.validate(given)
+        assert validator.validate("[1]") == [1]

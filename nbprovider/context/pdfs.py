@@ -1,0 +1,65 @@
+"""PDFs: checked when they are attached, and read as text for whoever cannot take the file."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from nbprovider.context.described import Described, block, count, hide_keys, kilobytes, remark, with_remarks
+from nbprovider.errors import InputError
+from nbprovider.messages import Attachment
+
+MEDIA_TYPE = "application/pdf"
+MOST_PAGES = 2_000
+
+# PDFium crashes if two threads use it at once.
+_lock = threading.Lock()
+
+
+def is_pdf(data: bytes) -> bool:
+    return data[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-")
+
+
+def describe_pdf(data: bytes, name: str) -> Described:
+    name = hide_keys(name)
+    with _opened(data, name) as document:
+        note = f"{name}: PDF attached, {count(len(document), 'page')}, {kilobytes(len(data))}"
+    return Described(f"[attached PDF: {name}]", (Attachment(data, MEDIA_TYPE, name),), note)
+
+
+def pdf_text(data: bytes, name: str) -> str:
+    with _opened(data, name) as document:
+        pages = [page.get_textpage().get_text_bounded().replace("\r\n", "\n").strip() for page in document]
+    if not any(pages):
+        raise InputError(
+            f"{name} holds no text, so it is probably a scan.",
+            "Use a model that takes PDF files, or attach its pages as images.",
+        )
+    if blank := pages.count(""):
+        remark(f"no text was found on {blank:,} of its {count(len(pages), 'page')}")
+    return "\n\n".join(f"[page {number}]\n{text}" for number, text in enumerate(pages, 1))
+
+
+# Every later turn of a chat sends the file again.
+@functools.lru_cache(maxsize=8)
+def pdf_as_text(pdf: Attachment) -> Described:
+    note = f"{pdf.name} went as text, without its pictures"
+    return with_remarks(lambda: Described(block("file", pdf.name, pdf_text(pdf.data, pdf.name)), (), note))
+
+
+@contextlib.contextmanager
+def _opened(data: bytes, name: str) -> Iterator[Any]:
+    import pypdfium2
+
+    try:
+        with _lock, contextlib.closing(pypdfium2.PdfDocument(data)) as document:
+            if len(document) > MOST_PAGES:
+                raise InputError(
+                    f"{name} has {len(document):,} pages, and the limit is {MOST_PAGES:,}.", "Split it."
+                )
+            yield document
+    except pypdfium2.PdfiumError as error:
+        if "password" in str(error).lower():
+            raise InputError(f"{name} is encrypted.", "Save a copy that has no password.") from None
+        raise InputError(f"{name} is a damaged PDF.", "Save or download it again.") from None
