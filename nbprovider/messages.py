@@ -1,7 +1,7 @@
 """What a conversation is made of, whatever the provider."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -76,12 +76,21 @@ def content_of_part(part: Part) -> Any:
     if isinstance(part, Text):
         return part.text
     if isinstance(part, Attachment):
-        return [part.media_type, hashlib.sha256(part.data).hexdigest()]
+        return [*part.source[:2]] if part.source else [part.media_type, hashlib.sha256(part.data).hexdigest()]
     if isinstance(part, Reasoning):
         return ["reasoning", part.text]
     if isinstance(part, ToolCall):
         return ["call", part.name, part.arguments]
-    return ["result", part.text, part.is_error, *map(content_of_part, part.attachments)]
+    return ["result", part.text, part.is_error, *content_of_parts(part.attachments)]
+
+
+def content_of_parts(parts: Iterable[Part]) -> list[Any]:
+    """The first piece of an image that was cut up stands for all of it."""
+    return [
+        content_of_part(part)
+        for part in parts
+        if not (isinstance(part, Attachment) and part.source and part.source[2])
+    ]
 
 
 class Origin(NamedTuple):

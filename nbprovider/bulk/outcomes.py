@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from typing import Any, NamedTuple
 
+from nbprovider.context.pdfs import SENT_AS_TEXT
 from nbprovider.costs.bill import Bill
 from nbprovider.reply import Reply
 
@@ -30,6 +31,8 @@ class Outcomes:
         self.reasons: dict[int, str] = {}
         self.done = 0
         self.bill = Bill()
+        # How many rows each note on a PDF that went as text is true of.
+        self.pdf_notes: Counter[str] = Counter()
         # By a waiting row's position, the later rows that ask the same.
         self.twins: dict[int, list[int]] = {}
         self._counts: Counter[Source] = Counter()
@@ -73,6 +76,9 @@ class Outcomes:
     def succeed(self, position: int, value: Any, reply: Reply) -> None:
         source = Source(reply.model, reply.served_model, reply.replayed, False, reply.stop == "length")
         self._enter(position, value, source)
+        self.pdf_notes.update(
+            {note[note.index(SENT_AS_TEXT) :] for note in reply.notes if SENT_AS_TEXT in note}
+        )
         for twin in self.twins.pop(position, ()):
             self._enter(twin, copy.deepcopy(value), source._replace(repeated=not reply.replayed))
 

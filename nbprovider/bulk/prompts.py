@@ -71,7 +71,10 @@ class RowPrompts:
         variables, in_rows = task.options.get("let") or {}, set(rows.names)
         self.row_names = [name for name in names if name in in_rows]
         remember_known_keys(self.common.choice.config)
-        self._shared = {n: describe(variables[n], n) for n in names if n in variables and n not in in_rows}
+        self._describe = functools.partial(describe, whole=bool(task.options.get("whole")))
+        self._shared = {
+            n: self._describe(variables[n], n) for n in names if n in variables and n not in in_rows
+        }
         unknown = [name for name in names if name not in in_rows and name not in variables]
         for template in (self._system, self._body):
             check_for_mistakes(template.body, in_rows, self.row_names)
@@ -80,6 +83,8 @@ class RowPrompts:
         self.notes = [*self._notes(run.notes, unknown), *self.cache_hints]
         # The positions of rows with a value too long to be sent whole.
         self.shortened: set[int] = set()
+        # Any other way in which a row's value was changed, and the positions of those rows.
+        self.remarks: dict[str, set[int]] = {}
 
     async def runs(self, positions: Sequence[int]) -> dict[int, Run | InputError]:
         """From a bridge job."""
@@ -133,9 +138,11 @@ class RowPrompts:
             raise InputError(f"Not sent: no value for {', '.join(map(reference, row))}.")
         values = dict(self._shared)
         for name, value in row.items():
-            values[name] = described = _MISSING if value is None else describe(value, name)
+            values[name] = described = _MISSING if value is None else self._describe(value, name)
             if described.shortened:
                 self.shortened.add(position)
+            for remark in described.remarks:
+                self.remarks.setdefault(remark, set()).add(position)
         common, request = self.common, self.common.request
         body, system = self._body.fill(values), request.system
         attachments = body.attachments

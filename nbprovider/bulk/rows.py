@@ -1,10 +1,14 @@
 """The rows of a frame, or the items of a Series or list, read a few at a time."""
 
 import functools
+import importlib.util
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from nbprovider.context.described import is_a
+from nbprovider.context.folders import files_in
 from nbprovider.context.tables import table_of
 from nbprovider.errors import InputError
 
@@ -18,7 +22,7 @@ class Rows:
     """`names` are what a prompt can reference: columns, named index levels, a dict's keys, and `row`."""
 
     def __init__(self, data: Any) -> None:
-        self.data = data
+        self.data = data = _by_path(data)
         self._readers: dict[str, Reader] = {}
         self._repeated: set[str] = set()
         table = table_of(data)
@@ -29,7 +33,7 @@ class Rows:
                 f"A value of type {type(data).__name__} has no rows to run over.",
                 "Call .collect() on it."
                 if is_a(data, "polars", "LazyFrame")
-                else "Give a pandas or polars frame or Series, or a list.",
+                else "Give a pandas or polars frame or Series, a list, or a folder's Path. Sort a glob.",
             )
         if len(data[: MAX_ROWS + 1] if isinstance(data, range) else data) > MAX_ROWS:
             raise InputError(f"A job takes up to {MAX_ROWS:,} rows.", "Split the data, or use Dask.")
@@ -84,6 +88,24 @@ class Rows:
             for key in dict.fromkeys(key for item in items for key in item or () if isinstance(key, str)):
                 self._readers[key] = functools.partial(field, key)
         self._readers.setdefault(WHOLE_ROW, lambda positions: [items[at] for at in positions])
+
+
+def _by_path(data: Any) -> Any:
+    """Files become a Series indexed by their paths, where there is pandas. Other data is unchanged."""
+    if isinstance(data, Path) and data.is_dir():
+        data = sorted(data / name for name in files_in(data, "**/*"))
+    if not (isinstance(data, list | tuple) and data):
+        return data
+    if all(isinstance(item, str) and os.path.isfile(item) for item in data):  # noqa: PTH113 - it never raises
+        raise InputError(
+            "These strings name files, and a string is never read as a path. Nothing was sent.",
+            "For the contents, give `[Path(name) for name in ...]`. For the names, give a Series of them.",
+        )
+    if not (all(isinstance(item, Path) for item in data) and importlib.util.find_spec("pandas")):
+        return data
+    import pandas as pd
+
+    return pd.Series(data, index=pd.Index(data, dtype=object), dtype=object)
 
 
 def _is_missing(value: Any) -> bool:

@@ -22,7 +22,17 @@ def cautions(job: Job) -> list[str]:
     if outcomes.cut_short:
         said.append(f"{count(outcomes.cut_short, 'answer')} hit the output limit, and stayed as cut.")
     if shortened := sum(position < outcomes.total for position in tuple(job.prompts.shortened)):
-        said.append(f"In {count(shortened, 'row')}, a value was too long to send whole, and was shortened.")
+        said.append(
+            f"In {count(shortened, 'row')}, a value was too long, and was shortened. --whole sends it all."
+        )
+    remarks = Counter(
+        remark
+        for remark, rows in tuple(job.prompts.remarks.items())
+        for at in tuple(rows)
+        if at < outcomes.total
+    )
+    remarks.update(dict(outcomes.pdf_notes))
+    said += [f"In {count(rows, 'row')}: {remark}." for remark, rows in remarks.most_common(_REASONS_SHOWN)]
     names = sorted(filter(None, outcomes.served_models))
     if len(names) > len(outcomes.models):
         said.append(f"The server answered with {len(names)} models, such as {', '.join(names[:5])}.")

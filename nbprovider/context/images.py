@@ -41,12 +41,12 @@ def format_of(data: bytes) -> str | None:
 
 def has_header(data: bytes) -> bool:
     """Whether there is more of an image here than its first bytes."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         return format_of(data) == "heic" or bool(format_of(data) and Image.open(io.BytesIO(data)))
     except Exception as error:
-        return not isinstance(error, Image.UnidentifiedImageError)
+        return not isinstance(error, UnidentifiedImageError)
 
 
 def describe_image(data: bytes, name: str) -> Described:

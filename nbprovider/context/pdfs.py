@@ -11,6 +11,7 @@ from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 
 MEDIA_TYPE = "application/pdf"
+SENT_AS_TEXT = "PDF sent as text, without its pictures"
 MOST_PAGES = 2_000
 
 # PDFium crashes if two threads use it at once.
@@ -44,7 +45,7 @@ def pdf_text(data: bytes, name: str) -> str:
 # Every later turn of a chat sends the file again.
 @functools.lru_cache(maxsize=8)
 def pdf_as_text(pdf: Attachment) -> Described:
-    note = f"{pdf.name} went as text, without its pictures"
+    note = f"{pdf.name}: {SENT_AS_TEXT}"
     return with_remarks(lambda: Described(block("file", pdf.name, pdf_text(pdf.data, pdf.name)), (), note))
 
 

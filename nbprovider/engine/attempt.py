@@ -44,7 +44,7 @@ class Attempt:
 
     async def send(self, calls: list[Call]) -> Reply:
         """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
-        (route, request, prefix), decoder = self.plan, self._decoder
+        (route, request, prefix, _), decoder = self.plan, self._decoder
         meter = await start_call(request, route)
         try:
             metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)

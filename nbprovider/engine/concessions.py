@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from nbprovider.errors import ProviderError, RequestRejected
+from nbprovider.engine.attachments import with_pdfs_as_text
+from nbprovider.errors import InputError, ProviderError, RequestRejected
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Reasoning
 from nbprovider.providers.routes import Route
@@ -58,3 +59,17 @@ def with_readable_history(request: Request, route: Route, error: ProviderError, 
         emit(Notice(f"{route.id} cannot read tool results, so it gets them as text, without the tools."))
         return replace(request.without_tools(), messages=without_tool_turns(request.messages))
     return None
+
+
+def without_pdfs(
+    request: Request, route: Route, error: ProviderError
+) -> tuple[Request, tuple[str, ...]] | None:
+    """The request with its PDFs as text, and notes that say so. Hosts refuse one in many ways."""
+    if not route.quirks.documents or error.status not in (400, 415, 422, 501):
+        return None
+    try:
+        messages, notes = with_pdfs_as_text(request.messages)
+    except InputError:
+        # There is no text to send instead, so the host's own reason stands.
+        return None
+    return (replace(request, messages=messages), notes) if notes else None

@@ -86,7 +86,10 @@ class Options(TypedDict, total=False):
     ]
     attach: Annotated[
         Sequence[str | os.PathLike[str] | Attachment] | str | os.PathLike[str] | None,
-        Option("--attach PATH ...", "An image, a PDF or a text file."),
+        Option("--attach PATH ...", "A text, an image or a document; or a folder or glob of them."),
+    ]
+    whole: Annotated[
+        bool | None, Option("--whole", "Send referenced frames and containers whole, not summarised.", SWITCH)
     ]
     tools: Annotated[Any, Option("--tool NAME ...", "A function, a list of them, an MCP server or `files`.")]
     approve: Annotated[

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nbprovider.costs.prices import Estimate, estimate
 from nbprovider.engine import concessions
+from nbprovider.engine.attachments import with_pdfs_as_text
 from nbprovider.errors import ContextOverflow
 from nbprovider.providers.headers import provider_headers
 from nbprovider.providers.routes import Route
@@ -26,6 +27,8 @@ class Plan(NamedTuple):
     request: Request
     # The digest that the answer's origin must record.
     prefix: str
+    # How it differs from what was asked, for the user.
+    notes: tuple[str, ...] = ()
 
     @property
     def quote(self) -> Estimate:
@@ -51,6 +54,10 @@ def prepare(request: Request, route: Route) -> Plan:
     """Raises if this model cannot take the request. Needs no credentials, and does no I/O."""
     route = concessions.as_learned(route)
     request = settle(request, route)
+    notes: tuple[str, ...] = ()
+    if not route.quirks.documents and any(message.attachments for message in request.messages):
+        messages, notes = with_pdfs_as_text(request.messages)
+        request = replace(request, messages=messages)
     messages, prefix = adapt_history(request, route)
     request = replace(request, messages=messages)
     window = route.provider.context_window
@@ -61,4 +68,4 @@ def prepare(request: Request, route: Route) -> Plan:
             f"the prompt is about {tokens:,} tokens, and `context_window` is {window:,}; nothing was sent",
             "Send less: `%llm reset` clears the history, and `--once` leaves it out.",
         )
-    return Plan(route, request, prefix)
+    return Plan(route, request, prefix, notes)

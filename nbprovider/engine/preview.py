@@ -43,14 +43,15 @@ async def preview(run: Run) -> Preview:
     """Sends nothing, downloads nothing and needs no credentials."""
     request, route = await run.first_request(), await addressed(run.choice.config, run.choice.route)
     notes = []
-    if await recall(run, request):
+    if stored := await recall(run, request):
         notes.append("Its answer is stored, so it would not be sent, and would cost nothing.")
     plan = prepare(request, route)
+    notes += plan.notes
     try:
         budget.release(reservation := await budget.reserve(plan.request, route))
         plan = plan._replace(request=replace(plan.request, max_tokens=reservation.max_tokens))
     except BudgetExceeded as refusal:
-        notes += [] if notes else [f"The budget would refuse it. {refusal.cause} {refusal.remedy}"]
+        notes += [] if stored else [f"The budget would refuse it. {refusal.cause} {refusal.remedy}"]
     masked = route.provider._replace(headers=dict.fromkeys(route.provider.headers, MASK))
     outgoing = plan._replace(route=plan.route._replace(provider=masked)).http_request()
     body = json.loads(mask(outgoing.body.decode()))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
+from nbprovider.engine.attachments import with_fit_images
 from nbprovider.engine.options import OPTIONS, Options, check_options
 from nbprovider.engine.run import Run, replay_store
 from nbprovider.errors import InputError
@@ -37,17 +38,21 @@ def new_run(
     notes: list[str] = []
     parts: list[Part] = []
     if isinstance(system, str):
-        system = _filled(system, values, parts, notes)
+        system = _filled(system, options, parts, notes)
     for item in (*context, *_attached(options.get("attach"))):
         parts += item.attachments or ()
         parts += [Text(item.text)] if item.text else ()
         notes += [item.note] if item.note else ()
 
     if isinstance(prompt, str):
-        text = _filled(prompt, values, parts, notes)
+        text = _filled(prompt, options, parts, notes)
         earlier, last = [], Message.user(*dict.fromkeys(parts), text)
     else:
-        *earlier, last = _messages(prompt)
+        messages: Sequence[Message] = _messages(prompt)
+        if any(message.attachments for message in messages):
+            messages, changes = with_fit_images(messages)
+            notes += changes
+        *earlier, last = messages
         last = replace(last, parts=(*parts, *last.parts))
     if all(isinstance(part, Text) and not part.text.strip() for part in last.parts):
         raise InputError("The prompt is empty.", "Write the question below the `%%llm` line.")
@@ -81,13 +86,13 @@ def new_run(
     )
 
 
-def _filled(body: str, values: Mapping[str, object] | None, parts: list[Part], notes: list[str]) -> Text:
+def _filled(body: str, options: Options, parts: list[Part], notes: list[str]) -> Text:
     """The text with its references inserted. No wire takes a system attachment, so all go to `parts`."""
-    if values is None or "@" not in body:
+    if (values := options.get("let")) is None or "@" not in body:
         return Text(body)
     from nbprovider.context.template import Template
 
-    filled = Template(body).fill(values)
+    filled = Template(body).fill(values, whole=bool(options.get("whole")))
     parts += filled.attachments
     notes += filled.notes
     return filled.text
@@ -96,10 +101,10 @@ def _filled(body: str, values: Mapping[str, object] | None, parts: list[Part], n
 def _attached(given: Any) -> "list[Described]":
     if not given:
         return []
-    from nbprovider.context.files import attach, describe_attachment
+    from nbprovider.context.files import attach
 
     items = [given] if isinstance(given, str | os.PathLike | Attachment) else given
-    return [describe_attachment(item) if isinstance(item, Attachment) else attach(item) for item in items]
+    return [attach(item) for item in items]
 
 
 def _messages(prompt: Any) -> list[Message]:

@@ -220,12 +220,13 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
     has_files = any(message.attachments for message in request.messages)
     allowed = config.max_retries and config.max_retries + (pacer.extra_retries if pacer else 0)
     retries: Counter[bool] = Counter()
+    notes: tuple[str, ...] = ()
     while True:
         attempt = None
         try:
             route, credential = await open_route(config, chosen, emit, images=has_files)
             attempt = Attempt(prepare(request, route), credential, emit)
-            return await attempt.send(run.calls)
+            return (await attempt.send(run.calls)).noting(*attempt.plan.notes, *notes)
         except ProviderError as failure:
             # It may be kept and raised elsewhere, and the attempt's frames hold the response unmasked.
             error = failure.with_traceback(None)
@@ -233,6 +234,13 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
         shown = attempt is not None and attempt.shown and pacer is None
         if attempt and not shown and (conceded := _conceded(request, attempt.plan, error, emit)):
             request = conceded
+            continue
+        if (
+            attempt
+            and not shown
+            and (as_text := concessions.without_pdfs(request, attempt.plan.route, error))
+        ):
+            request, notes = as_text
             continue
         # Empty responses have a budget of their own.
         empty = isinstance(error, EmptyResponse)

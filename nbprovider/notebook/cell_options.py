@@ -98,9 +98,10 @@ def _parameter(text: str) -> tuple[str, Any]:
     try:
         return key, json.loads(bare if key else "")
     except (ValueError, RecursionError):
-        if key and bare != value:
+        # What starts like a number or a list, or is Python's word for a JSON one, is a slip and no string.
+        if key and (bare != value or (bare[:1].isalpha() and bare not in ("True", "False", "None"))):
             return key, bare
-    raise ValueError('KEY=JSON, such as top_p=0.9, user="ann" or stop=["END"]')
+    raise ValueError('KEY=JSON, such as top_p=0.9, store=true, user=ann or stop=["END"]')
 
 
 _READERS: dict[object, Callable[[str], Any]] = {
@@ -190,8 +191,10 @@ def _option(flag: str) -> Flag:
         return option
     if flag in ("-m", "--model"):
         raise InputError(f"There is no `{flag}`.", "The model is the first word, as in `%%llm anthropic`.")
-    match = nearest("--" + flag.lstrip("-–—−"), BY_FLAG)
-    remedy = f"Did you mean `{match}`?" if match else "`%llm help` lists the options."
+    word, flags = flag.lstrip("-–—−"), {known.lstrip("-"): known for known in BY_FLAG}
+    begun = (name for name in flags if len(word) > 2 and name.startswith(word))
+    match = nearest(word, flags, cutoff=0.75) or next(begun, None)
+    remedy = f"Did you mean `{flags[match]}`?" if match else "`%llm help` lists the options."
     raise InputError(f"Unknown option `{flag[:40]}`.", remedy)
 
 

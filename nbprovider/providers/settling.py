@@ -56,10 +56,9 @@ def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
             return "takes no temperature while it reasons", "Add --effort none, or leave out --temperature."
     if request.tools and reasoning and not tools_while_reasoning_on(route.wire, quirks):
         return "cannot call tools over Chat Completions while it reasons", 'Use transport = "responses".'
-    if not (quirks.images and quirks.documents):
+    if not quirks.images:
         for attachment in (found for message in request.messages for found in message.attachments):
-            if not (quirks.images if attachment.is_image else quirks.documents):
-                kind = "images" if attachment.is_image else "PDF files"
+            if attachment.is_image:
                 remedy = "Use a model that can. If an earlier turn holds it, add --once or run `%llm reset`."
-                return f"cannot take {kind}, and `{attachment.name}` is one", remedy
+                return f"cannot take images, and `{attachment.name}` is one", remedy
     return None

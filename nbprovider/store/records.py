@@ -15,7 +15,7 @@ from nbprovider.messages import (
     Text,
     ToolCall,
     ToolResult,
-    content_of_part,
+    content_of_parts,
 )
 from nbprovider.reply import Reply, Stop, Usage
 from nbprovider.request import Request
@@ -38,6 +38,7 @@ _FIELDS: dict[str, Any] = {
     "opaque": dict | None,
     "attachments": list,
     "is_error": bool,
+    "source": list | None,
 }
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_creation_input_tokens")
 
@@ -47,7 +48,7 @@ def request_key(request: Request, salt: str = "") -> str:
 
     Stored answers are found by it, so it must never change for a request that a release could make.
     """
-    messages = [[message.role, *map(content_of_part, message.parts)] for message in request.messages]
+    messages = [[message.role, *content_of_parts(message.parts)] for message in request.messages]
     asked = [request.system and request.system.text, messages, request.tools, request.schema]
     options = [request.max_tokens, request.temperature, request.effort, request.fast, request.params, salt]
     return hashlib.sha256(json.dumps([asked, options], sort_keys=True).encode()).hexdigest()[:32]
@@ -104,6 +105,7 @@ def _part_to_json(part: Part) -> Json:
     fields = {name: getattr(part, name) for name in _FIELDS if hasattr(part, name)}
     if isinstance(part, Attachment):
         fields["data"] = base64.b64encode(part.data).decode()
+        fields["source"] = part.source and list(part.source)
     elif isinstance(part, ToolResult):
         fields["attachments"] = [_part_to_json(attachment) for attachment in part.attachments]
     return {"type": _PART_NAMES[type(part)], **fields}
@@ -114,6 +116,9 @@ def _part_from_json(type: str, **fields: Any) -> Part:
         raise TypeError(type)
     if "data" in fields:
         fields["data"] = base64.b64decode(fields["data"], validate=True)
+    if fields.get("source") is not None:
+        media_type, digest, piece = fields["source"]
+        fields["source"] = str(media_type), str(digest), int(piece)
     if "attachments" in fields:
         fields["attachments"] = tuple(
             _part_from_json(**attachment | {"type": "attachment"}) for attachment in fields["attachments"]

@@ -194,7 +194,8 @@ def test_bad_input_is_refused_before_sending(server, body, data, options, messag
 
 
 def test_a_handle_stays_as_typed_and_a_key_in_a_row_is_masked(server):
-    assert map("Reply as @acme: @row", [f"key {KEY}"]) == ["<Reply as @acme: key [masked]>"]
+    with pytest.warns(match="In 1 row: a key in it was sent as"):
+        assert map("Reply as @acme: @row", [f"key {KEY}"]) == ["<Reply as @acme: key [masked]>"]
 
 
 async def test_amap(server):

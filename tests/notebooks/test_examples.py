@@ -1,3 +1,5 @@
+import json
+
 import nbformat
 import pytest
 
@@ -12,6 +14,7 @@ from tests.support.notebooks import NOTEBOOKS, read_notebook, run_notebook
 NAMES = [
     "quickstart.ipynb",
     "tour.ipynb",
+    "read-a-folder.ipynb",
     *(f"smoke/{f.name}" for f in sorted(NOTEBOOKS.glob("smoke/*.ipynb"))),
 ]
 
@@ -23,7 +26,9 @@ def test_a_notebook_is_valid_and_has_no_outputs(name):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
-@pytest.mark.parametrize("name", ["quickstart.ipynb", "tour.ipynb", "label-a-table.ipynb"])
+@pytest.mark.parametrize(
+    "name", ["quickstart.ipynb", "tour.ipynb", "label-a-table.ipynb", "read-a-folder.ipynb"]
+)
 def test_every_question_has_an_output_limit(name):
     lines = [cell.source.partition("\n")[0] for cell in read_notebook(name).cells if cell.cell_type == "code"]
     asking = [line for line in lines if line.startswith(("%%llm", "%llm fix"))]
@@ -84,3 +89,31 @@ def test_the_tour(home, tmp_path, sees):
     assert "flood" in diary.tool_results[0]
     assert "KeyError" in fix.prompt
     assert server.rejections == []
+
+
+def test_a_folder_of_mixed_files_becomes_typed_records(home, tmp_path):
+    totals = {
+        "Tulip Ltd": 120.5,
+        "Café Müller": 86,
+        "Harbour Taxis": 42,
+        "Paper Mill": 310.25,
+        "Acme Tools": 1200,
+    }
+
+    def read(seen):
+        found = [name for name, total in totals.items() if name in seen.prompt and str(total) in seen.prompt]
+        return Say(
+            json.dumps({"supplier": found[0], "total": totals[found[0]]}) if len(found) == 1 else "Acme"
+        )
+
+    with provider(home, "lmstudio", model="small") as server:
+        server.default = read
+        executed = run_notebook(
+            "read-a-folder.ipynb",
+            tmp_path,
+            {"NBPROVIDER_EXAMPLE_MODEL": "lmstudio", "TMPDIR": tmp_path},
+            then=f"assert dict(invoices.values) == {totals} and invoices.total[inbox / 'export.csv'] == 86",
+        )
+    assert executed.errors == []
+    assert "In 1 row: PDF sent as text" in executed.text
+    assert all(name in server.requests[-1].prompt for name in totals)
