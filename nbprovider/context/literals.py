@@ -251,6 +251,6 @@ def _fields(value: Any) -> list[tuple[str, object]] | None:
 
 
 def _in_stable_order(items: Iterable[Any]) -> list[Any]:
-    if set(map(type, items)) in ({str}, {int}):
+    if set(map(type, items)) in ({str}, {int}, {type(Path())}):
         return sorted(items)
     return sorted(items, key=one_line)

@@ -179,7 +179,7 @@ def test_a_path_goes_as_its_whole_contents_at_any_depth(put, hold):
     file = put("private folder/a.txt", "word " * 20_000)
     described = describe(hold(file), "x")
     assert file.read_text() in described.text and "private folder" not in described.text
-    assert "the contents of 1 file" in described.note
+    assert described.note.endswith("the contents of 1 file")
 
 
 def test_a_path_in_a_container_that_is_no_plain_file_is_refused(put, tmp_path):
