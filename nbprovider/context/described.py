@@ -60,7 +60,9 @@ def with_remarks(make: Callable[..., Described], *arguments: Any) -> Described:
         _remarks.reset(token)
     if not remarks:
         return described
-    return replace(described, text=text, note=mask("; ".join([note, *remarks])), remarks=tuple(remarks))
+    return replace(
+        described, text=text, note=mask("; ".join([note.removesuffix("."), *remarks])), remarks=tuple(remarks)
+    )
 
 
 def check_size(name: str, size: int, unit: str) -> None:

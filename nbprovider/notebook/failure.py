@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from types import FrameType
 
-from nbprovider.context.described import Described, count, cut
+from nbprovider.context.described import Described, count, cut, with_remarks
 from nbprovider.context.outlines import outline
 from nbprovider.errors import InputError
 from nbprovider.notebook.cells import CellLog
 from nbprovider.notebook.recent_cells import SOURCE_LIMIT
-from nbprovider.redaction import mask
 
 _FRAMES = 10
 _CAUSES = 3
@@ -26,6 +25,10 @@ Step = tuple[FrameType, int]
 
 
 def last_failure(log: CellLog) -> Described:
+    return with_remarks(_last_failure, log)
+
+
+def _last_failure(log: CellLog) -> Described:
     cell, error = log.failed, log.exception
     if cell is None:
         raise InputError("There is no failed cell to fix.", "Run %llm fix after a cell raises an error.")
@@ -42,7 +45,7 @@ def last_failure(log: CellLog) -> Described:
     held = f"The prompt holds the failed cell{' (cut)' if shortened else ''}"
     outlined = f"the types and shapes of {count(len(variables), 'variable')}"
     note = f"{held}, its {kind}, and {outlined}." if variables else f"{held} and its {kind}."
-    return Described(mask("\n".join(sections)), (), mask(note), shortened)
+    return Described("\n".join(sections), (), note, shortened)
 
 
 def _traceback(log: CellLog, error: BaseException, causes: int = _CAUSES) -> Iterator[str]:

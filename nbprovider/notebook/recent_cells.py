@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nbprovider.context.described import Described, count, cut
+from nbprovider.context.described import Described, count, cut, with_remarks
 from nbprovider.context.figures import bytes_of
 from nbprovider.context.images import describe_image, format_of
 from nbprovider.context.literals import without_addresses
@@ -17,6 +17,10 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 
 
 def recent_cells(log: CellLog, n: int) -> Described:
+    return with_remarks(_recent_cells, log, n)
+
+
+def _recent_cells(log: CellLog, n: int) -> Described:
     if not 1 <= n <= KEPT_CELLS:
         raise InputError(f"--cells takes a number from 1 to {KEPT_CELLS}, not {n}.")
     cells = log.cells[-n:]

@@ -73,6 +73,7 @@ def test_long_output_is_masked_then_cut(shell, log, monkeypatch):
     shell.user_ns["key"] = key = "sk-canary-0123456789"
     run(shell, "'.' * 3_990 + key + '.' * 9_000")
     monkeypatch.setattr(redaction, "_secrets", (key,))
+    assert recent_cells(log, 1).note.endswith("a key in it was sent as [masked]")
     described = recent_cells(log, 1)
     assert "sk-" not in described.text
     assert len(described.text) < 6_300
