@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nbprovider.bulk.mapping import map as map
     from nbprovider.commands.functions import active_model as active_model
     from nbprovider.commands.functions import set_budget as set_budget
+    from nbprovider.commands.functions import set_http_client as set_http_client
     from nbprovider.commands.functions import use as use
     from nbprovider.context.values import register as register
     from nbprovider.costs.reports import usage as usage
@@ -85,7 +86,7 @@ _MODULES = {
     "bulk.mapping": "map amap",
     "bulk.failures": "failed_rows",
     "store.answers": "clear_answers",
-    "commands.functions": "use active_model set_budget",
+    "commands.functions": "use active_model set_budget set_http_client",
     "diagnostics.cache.probe": "cache_probe",
     "costs.reports": "usage",
     "diagnostics.cache.reports": "cache_summary cache_why cache_whatif",

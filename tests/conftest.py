@@ -4,7 +4,7 @@ import sys
 import hypothesis
 import pytest
 
-pytest_plugins = ["tests.support.local_models", "tests.support.providers"]
+pytest_plugins = ["tests.support.local_models", "tests.support.providers", "tests.support.transports"]
 
 hypothesis.settings.register_profile("quick", deadline=None, database=None, max_examples=100)
 hypothesis.settings.register_profile("soak", deadline=None, database=None, max_examples=5000)
@@ -12,7 +12,7 @@ hypothesis.settings.load_profile("quick")
 
 # Variables that would let a test reach the developer's accounts or proxies.
 FOREIGN_PREFIXES = ("AWS_", "ANTHROPIC_", "OPENAI_", "OLLAMA_", "OPENCODE_", "AZURE_", "NBPROVIDER_LIVE")
-FOREIGN_SUFFIXES = ("_API_KEY", "_API_TOKEN")
+FOREIGN_SUFFIXES = ("_API_KEY", "_API_TOKEN", "_BASE_URL", "_API_BASE", "_CA_BUNDLE")
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +42,8 @@ def fresh_process_state():
         budget.budget.set(None)
     if replay := sys.modules.get("nbprovider.store.replay"):
         replay.replay(None)
+    if boto3 := sys.modules.get("boto3"):
+        boto3.DEFAULT_SESSION = None
     if redaction := sys.modules.get("nbprovider.redaction"):
         redaction._secrets = ()
     if concessions := sys.modules.get("nbprovider.engine.concessions"):

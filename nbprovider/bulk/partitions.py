@@ -60,7 +60,7 @@ class _PartitionJob:
                 raise ConfigError(
                     f"For {route.id}, this worker has `{name}` {value!r}, "
                     f"and the caller has {self.destination[name]!r}. The partition was not sent.",
-                    "Give every worker the caller's config.toml.",
+                    "Give every worker the caller's config.toml, and its `set_http_client` call if any.",
                 )
         number = partition_info["number"] if partition_info else 0
         job = Job(self.task, partition, (number, self.partitions))
@@ -93,6 +93,7 @@ class _PartitionJob:
 
 def _destination(route: Route) -> dict[str, object]:
     saved = {name: getattr(route.provider, name) for name in ("type", "effort", "max_tokens", "fast_mode")}
+    saved["HTTP client"] = "none" if route.provider.http_client is None else "its own"
     return saved | {"base_url": route.base_url, "aws_region": route.provider.aws_region}
 
 

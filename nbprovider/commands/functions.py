@@ -1,10 +1,14 @@
 """Commands as plain Python functions, for scripts and for notebooks that decide in code."""
 
 import warnings
+from typing import Any
 
 from nbprovider.commands import choices
+from nbprovider.commands.login import named_provider
 from nbprovider.costs.budget import budget
+from nbprovider.providers.loading import load_config
 from nbprovider.report import Caveat
+from nbprovider.runtime import http_clients
 
 
 def use(model: str, *, save: bool = True) -> None:
@@ -23,3 +27,9 @@ def active_model() -> str | None:
 def set_budget(usd: float | None) -> None:
     """Cap what this process spends, past calls included. None lifts the cap."""
     budget.set(usd)
+
+
+def set_http_client(client: Any, provider: str | None = None) -> None:
+    """Send a provider's requests, or every provider's, through your `httpx.AsyncClient`. None undoes that."""
+    name = http_clients.EVERY_PROVIDER if provider is None else named_provider(load_config(), provider).name
+    http_clients.set_client(name, client)

@@ -13,12 +13,13 @@ from nbprovider.commands.table import Cursor, command
 from nbprovider.commands.typed_keys import check_no_key, holds_key, refuse_key
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.providers import secrets
+from nbprovider.providers.address import parse_address
 from nbprovider.providers.catalog import CUSTOM, TRANSPORTS
 from nbprovider.providers.checks import PROVIDER_KEYS
 from nbprovider.providers.config import Config
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
-from nbprovider.providers.provider import Provider, clean_base_url
+from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import active_provider, destination
 from nbprovider.providers.routes import default_provider_name, keep_active, kept_active
 from nbprovider.providers.stored_keys import own_keys
@@ -107,7 +108,7 @@ def set_values(name: str, pairs: Sequence[tuple[str, str]]) -> Report:
         else:
             keys = (*SIMPLE_KEYS, "model_transports.MODEL", "headers.NAME")
             raise InputError("A provider has no such setting.", suggest(path, keys))
-    if values.get("base_url") and not provider.backend.regional:
+    if values.get("base_url") and ("://" in values["base_url"] or not provider.backend.regional):
         values["base_url"] = _address(values["base_url"])
     return _change(config, provider, values)
 
@@ -140,9 +141,16 @@ def _checked(key: str, value: Any) -> Any:
 
 def _address(url: str) -> str:
     try:
-        return clean_base_url(url)
+        address = parse_address(url)
     except ValueError as problem:
         raise InputError(f"The base URL {problem}.") from None
+    if address.plaintext_secrets:
+        address.remember_secrets()
+        raise InputError(
+            "That address holds a password or key, which a notebook would keep. Nothing was stored.",
+            "Write it as `base_url` in config.toml, from where the secret moves to the secret store.",
+        )
+    return address.text
 
 
 def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Report:
@@ -173,7 +181,7 @@ def _became_active(before: Config, name: str) -> Report:
 
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url.lower())
-    return parts.scheme, parts.netloc
+    return parts.scheme, parts.netloc.rpartition("@")[2]
 
 
 def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from nbprovider.costs.ledger import Call, Outcome
 from nbprovider.costs.metering import start_call
 from nbprovider.engine.plan import Plan
-from nbprovider.errors import BrokenStream, OutputTruncated, TimedOut, Unreachable
+from nbprovider.errors import BrokenStream, ConfigError, OutputTruncated, TimedOut, Unreachable
 from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.providers.auth.credential import Credential
 from nbprovider.reply import Reply
 from nbprovider.runtime.http import HttpRequest
+from nbprovider.runtime.transport import CHECK_THE_SERVER
 from nbprovider.wire.failures import classify
 from nbprovider.wire.wires import wire_named
 
@@ -110,9 +111,10 @@ class Attempt:
                 if self._decoder.complete:
                     return None
                 raise
-            except Unreachable as error:
+            except (Unreachable, ConfigError) as error:
                 self._outcome = "rejected"
-                error.remedy = provider.profile.if_unreachable or error.remedy
+                if error.remedy == CHECK_THE_SERVER:
+                    error.remedy = provider.profile.if_unreachable or error.remedy
                 raise
             if not (exchange.status == 401 and may_renew and await self._credential.renew(request)):
                 break

@@ -14,6 +14,7 @@ from nbprovider.errors import BudgetExceeded
 from nbprovider.messages import Json
 from nbprovider.providers.access import addressed
 from nbprovider.redaction import MASK, mask
+from nbprovider.runtime.http import add_query
 
 _CACHE_FIELDS = (
     "cache_control",
@@ -56,6 +57,7 @@ async def preview(run: Run) -> Preview:
     outgoing = plan._replace(route=plan.route._replace(provider=masked)).http_request()
     body = json.loads(mask(outgoing.body.decode()))
     url = outgoing.url if route.base_url else f"(this machine){outgoing.url}"
+    url = add_query(url, route.provider.full_address.shown.query)
     policy, markers = plan.request.cache or "", tuple(_markers(body))
     return Preview(route.id, url, outgoing.headers, body, policy, markers, plan.quote, tuple(notes))
 

@@ -4,6 +4,7 @@ from nbprovider.errors import ConfigError, ProviderNotConfigured
 from nbprovider.events import Emit
 from nbprovider.providers.auth.credential import Credential
 from nbprovider.providers.config import Config
+from nbprovider.providers.gateway import through_gateway
 from nbprovider.providers.headers import routing_digest
 from nbprovider.providers.routes import Route, default_provider_name, kept_active, provider_named
 from nbprovider.wire.wires import wire_named
@@ -13,7 +14,7 @@ async def check_access(config: Config, route: Route) -> Credential:
     """Raises if a request could not be authorised. Sends no prompt and downloads nothing."""
     credential = route.provider.backend.credential(config, route.provider, _key_header(route))
     await credential.check()
-    return credential
+    return through_gateway(route.provider, credential)
 
 
 def check_default(config: Config) -> None:
@@ -57,7 +58,7 @@ async def open_route(
         sees = await backend.sees_images(provider, route.model, api_of(config, provider))
         if sees is not None:
             route = route._replace(quirks=route.quirks._replace(images=sees))
-    return route, opened.credential
+    return route, through_gateway(provider, opened.credential)
 
 
 def _key_header(route: Route) -> str:

@@ -31,7 +31,9 @@ class Profile(NamedTuple):
     default_model: str = ""
     wire: WireName = "chat_completions"
     backend: Backend = ApiKey(optional=True)
-    base_url_env: str = ""
+    # The variables that may name its address, in order, each with the path that the variable leaves out.
+    address_variables: Mapping[str, str] = {}
+    headers_variable: str = ""
     keys_url: str = ""
     headers: Mapping[str, str] = {}
     # For a wire or for "models": an ending of the base URL, and what replaces it.
@@ -63,7 +65,7 @@ _ROWS = (
         "gpt-6-luna",
         wire="responses",
         backend=ApiKey("OPENAI_API_KEY"),
-        base_url_env="OPENAI_BASE_URL",
+        headers_variable="OPENAI_CUSTOM_HEADERS",
         keys_url="https://platform.openai.com/api-keys",
         prices="openai",
         quirks=_OPENAI_STYLE | {"sends_store": True, "fast_field": "service_tier"},
@@ -74,8 +76,9 @@ _ROWS = (
         "https://api.anthropic.com/v1",
         "claude-sonnet-5-6",
         wire="anthropic_messages",
-        backend=ApiKey("ANTHROPIC_API_KEY"),
-        base_url_env="ANTHROPIC_BASE_URL",
+        backend=ApiKey("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        address_variables={"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_URL": ""},
+        headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         keys_url="https://platform.claude.com/settings/keys",
         prices="anthropic",
         quirks={"messages_version": "2026-10-21", "cache_diagnostics": True},
@@ -104,6 +107,7 @@ _ROWS = (
         default_model="global.anthropic.claude-sonnet-5-6",
         wire="bedrock_converse",
         backend=Aws("AWS_BEARER_TOKEN_BEDROCK"),
+        address_variables={"ANTHROPIC_BEDROCK_BASE_URL": ""},
         prices="aws",
         quirks={"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
     ),
@@ -151,6 +155,7 @@ _ROWS = (
         "https://api.groq.com/openai/v1",
         "openai/gpt-oss-120b",
         backend=ApiKey("GROQ_API_KEY"),
+        address_variables={"GROQ_BASE_URL": "/openai/v1"},
         prices="groq",
         quirks=_NO_CACHE_KEY,
     ),
@@ -209,6 +214,7 @@ _ROWS = (
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "gemini-flash-latest",
         backend=ApiKey("GEMINI_API_KEY"),
+        address_variables={"GOOGLE_GEMINI_BASE_URL": "/v1beta"},
         prices="google",
         quirks=_NO_CACHE_KEY | {"call_signature_stand_in": "skip_thought_signature_validator"},
     ),
@@ -216,7 +222,8 @@ _ROWS = (
         "azure",
         "Azure OpenAI",
         wire="responses",
-        backend=ApiKey("AZURE_OPENAI_API_KEY", header="api-key"),
+        backend=ApiKey("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY", header="api-key"),
+        address_variables={"AZURE_OPENAI_ENDPOINT": "/openai/v1"},
         prices="azure",
         quirks=_OPENAI_STYLE,
     ),
@@ -227,7 +234,7 @@ _ROWS = (
         "llama3.1",
         wire="ollama_chat",
         backend=Ollama(),
-        base_url_env="OLLAMA_HOST",
+        address_variables={"OLLAMA_HOST": ""},
         if_unreachable="Start it with `ollama serve`, or check OLLAMA_HOST and `base_url`.",
         if_model_missing="Download it with `ollama pull MODEL`, or pick one from `%llm models ollama`.",
         paths={"chat_completions": ("", "/v1"), "responses": ("", "/v1")},
@@ -252,4 +259,14 @@ _ROWS = (
     Profile(CUSTOM, "Custom endpoint", backend=CustomEndpoint("OPENAI_COMPATIBLE_API_KEY", optional=True)),
 )
 
-PROFILES: Mapping[str, Profile] = {row.id: row for row in _ROWS}
+
+def _with_usual_variables(row: Profile) -> Profile:
+    """SDKs and frameworks name a vendor's gateway in two ways, and a company may have set either."""
+    if not (row.base_url and row.backend.needs_key):
+        return row
+    usual = (f"{row.id.upper()}_BASE_URL", f"{row.id.upper()}_API_BASE")
+    added = {name: "" for name in usual if name not in row.address_variables}
+    return row._replace(address_variables={**row.address_variables, **added})
+
+
+PROFILES: Mapping[str, Profile] = {row.id: _with_usual_variables(row) for row in _ROWS}

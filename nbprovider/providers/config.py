@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from nbprovider import redaction
 from nbprovider.errors import ConfigError
+from nbprovider.providers.address import parse_address
 from nbprovider.providers.catalog import CUSTOM, LEGACY_TABLE, PROFILES
 from nbprovider.providers.checks import PROVIDER_KEYS, ROOT_KEYS, Check
-from nbprovider.providers.provider import Provider, clean_base_url
+from nbprovider.providers.provider import Provider
 from nbprovider.spelling import suggest
 
 MAX_CONFIG_BYTES = 2**20
@@ -133,15 +134,18 @@ def _provider(table: dict[str, Any], where: str) -> Provider:
         values |= {"base_url": "", "aws_region": values.get("aws_region") or region[1]}
     for key in ("base_url", "login_url"):
         try:
-            values[key] = values.get(key, "") and clean_base_url(values[key])
+            values[key] = values.get(key, "") and parse_address(values[key]).text
         except ValueError as problem:
             raise ConfigError(f"{where}: `{key}` {problem}.", "Correct that line.") from None
+    if values["login_url"] and parse_address(values["login_url"]).url != values["login_url"]:
+        raise ConfigError(f"{where}: `login_url` must hold no user name or `?`.", "Correct that line.")
     if not profile.backend.any_wire and values.keys() & {"transport", "model_transports"}:
         raise ConfigError(f"{where}: {profile.label} has one wire only.", "Remove the transport settings.")
 
     provider = Provider(**values)
     for secret in (provider.plaintext_key, *provider.plaintext_headers.values()):
         redaction.remember(secret)
+    provider.written_address.remember_secrets()
     return provider
 
 

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from nbprovider.errors import Unreachable, UnreadableResponse
 from nbprovider.providers.backends.base import Api
 from nbprovider.providers.config import Config
+from nbprovider.providers.gateway import through_gateway
 from nbprovider.providers.headers import provider_headers
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
@@ -39,7 +40,9 @@ async def list_models(config: Config, provider: Provider) -> list[str]:
 def api_of(config: Config, provider: Provider) -> Api:
     async def api(url: str, body: object = None, **query: Any) -> Any:
         route, access = route_for(provider, provider.default_model or "any"), wire_named(provider.wire).ACCESS
-        credential = provider.backend.credential(config, provider, access.key_header)
+        credential = through_gateway(
+            provider, provider.backend.credential(config, provider, access.key_header)
+        )
         await credential.check()
         headers = access.listing_headers(route.quirks) | provider_headers(route)
         address = f"{url}?{urlencode(query)}" if query else url

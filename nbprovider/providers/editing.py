@@ -1,6 +1,7 @@
 """Changing config.toml: comments stay, and two kernels that save at once lose nothing."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from nbprovider.providers.config import Config, parse_config, read_text
 from nbprovider.providers.locking import NotSaved, locked
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import default_provider_name
-from nbprovider.providers.stored_keys import header_key_name, referenced_by
+from nbprovider.providers.stored_keys import address_key_name, header_key_name, referenced_by
 from nbprovider.redaction import could_be_secret
 from nbprovider.runtime.files import PRIVATE, replace_file
 
@@ -84,7 +85,7 @@ def editing(path: Path) -> Iterator[Draft]:
 
 
 def seal_keys(path: Path) -> None:
-    """Move each key written in `api_key` or `headers` to the secret store, leaving a reference."""
+    """Move each key in `api_key`, `headers` or `base_url` to the secret store, leaving a reference."""
     with _locked(path):
         old = read_text(path)
         draft = Draft(old, path)
@@ -106,6 +107,9 @@ def seal_keys(path: Path) -> None:
             sealed[key] = secrets.PREFIX + name
             return sealed[key]
 
+        def seal_part(block: Provider, part: str, value: str) -> str:
+            return value if value.startswith(secrets.PREFIX) else seal(value, address_key_name(block, part))
+
         for table, block in tables:
             if block.plaintext_key:
                 key = secrets.clean_key(block.plaintext_key, f"`api_key` of `{block.name}`")
@@ -114,6 +118,8 @@ def seal_keys(path: Path) -> None:
                 if key := block.plaintext_headers.get(header := written.lower(), ""):
                     scheme = block.headers[header].removesuffix(key)
                     table["headers"][written] = scheme + seal(key, header_key_name(block, header))
+            if (address := block.written_address).plaintext_secrets:
+                table["base_url"] = address.with_secrets(functools.partial(seal_part, block)).text
         new = tomlkit.dumps(draft.document)
         lines = [_without_keys(line, sealed) for line in new.split("\n")]
         _save(path, old, "\n".join(lines))

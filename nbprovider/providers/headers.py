@@ -9,6 +9,7 @@ from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import Route
 from nbprovider.redaction import secret_in_header
 
+_CLIENT_DEFAULTS = ("accept", "accept-encoding", "connection", "user-agent")
 _PROCESS = os.urandom(16)
 
 
@@ -30,8 +31,15 @@ def extra_headers(provider: Provider) -> dict[str, str]:
 
 
 def routing_digest(provider: Provider) -> str:
-    """Of the block's headers that are not credentials, since a gateway may pick the model by any of them."""
-    return _digest(tuple(provider.headers.items()))
+    """Of all that each request carries, credentials aside, since a gateway may pick the model by it."""
+    sent = [*provider.headers.items(), *provider.environment_headers.items()]
+    if query := provider.full_address.plain_query:
+        sent.append(("?", query))
+    if (client := provider.http_client) is not None:
+        # A client may be a mock, whose answers must not serve a call that is made without it.
+        sent += [("client", ""), *client.params.multi_items()]
+        sent += [(name, value) for name, value in client.headers.items() if name not in _CLIENT_DEFAULTS]
+    return _digest(tuple(sent))
 
 
 @functools.lru_cache(maxsize=64)

@@ -34,7 +34,10 @@ def _path_in(folder: Path) -> Path:
 def _load(path: Path, version: tuple[int, ...]) -> Config:
     text = read_text(path)
     config = parse_config(text, path)
-    written = any(block.plaintext_key or block.plaintext_headers for block in config.blocks.values())
+    written = any(
+        block.plaintext_key or block.plaintext_headers or block.written_address.plaintext_secrets
+        for block in config.blocks.values()
+    )
     if written or f"[{LEGACY_TABLE}]" in text:
         from nbprovider.providers.editing import seal_keys
 

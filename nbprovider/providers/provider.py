@@ -8,13 +8,14 @@ from urllib.parse import urlsplit
 
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
+from nbprovider.providers.address import Address, from_variable, parse_address
 from nbprovider.providers.backends.base import Backend
 from nbprovider.providers.catalog import CUSTOM, PROFILES, Profile
-from nbprovider.redaction import secret_in_header
+from nbprovider.redaction import is_credential_header, remember, secret_in_header
 from nbprovider.request import CachePolicy
+from nbprovider.runtime.http_clients import client_for, has_own_client
 from nbprovider.wire.target import WireName
 
-_ENDPOINT = re.compile(r"(/chat/completions|/responses|/messages|/models|/api/chat|/api/tags)?/*$")
 _PLACEHOLDER = re.compile(r"your[-_ ].*|<.*>|.*\.\.\.|change[-_]?me|", re.IGNORECASE)
 
 
@@ -82,18 +83,57 @@ class Provider(NamedTuple):
 
     @property
     def address(self) -> str:
-        """The base URL in force, or blank."""
-        if self.base_url:
-            return self.base_url
-        profile = self.profile
-        if not (given := profile.base_url_env and os.environ.get(profile.base_url_env, "").strip()):
-            return profile.base_url
-        if "://" not in given and (port := urlsplit(profile.base_url).port):
-            given = f"http://{given}" if re.search(r":\d+", given) else f"http://{given.rstrip('/')}:{port}"
-        try:
-            return clean_base_url(given)
-        except ValueError as problem:
-            raise ConfigError(f"{profile.base_url_env} {problem}.", "Correct or unset it.") from None
+        """The base URL in force, or blank. It has no password and no query."""
+        return self.full_address.url
+
+    @property
+    def full_address(self) -> Address:
+        """The block's, else the environment's, else the vendor's."""
+        public = self.profile.base_url
+        if not self.base_url:
+            return self._from_environment() or Address(public)
+        written = self.written_address
+        # A block that only spells out the default, as the example file does, is no choice against a gateway.
+        if self.is_built_in and self.backend.needs_key and _host(written.url) == _host(public):
+            named = self._from_environment()
+            if named and _host(named.url) != _host(public):
+                raise ConfigError(
+                    f"{self._address_variable()} names a gateway for `{self.name}`, "
+                    "and its `base_url` is the vendor's public address. Nothing was sent.",
+                    f"To use the gateway, run `%llm set {self.name} base_url=`. Or unset the variable.",
+                )
+        return written
+
+    @property
+    def environment_headers(self) -> dict[str, str]:
+        """Lines of `Name: value`. They belong with the environment's address, so a block's gets none."""
+        variable = self.profile.headers_variable
+        if self.base_url or not variable or not (lines := os.environ.get(variable)):
+            return {}
+        pairs = (line.partition(":") for line in lines.splitlines() if line.strip())
+        headers = {name.strip().lower(): value.strip() for name, _, value in pairs}
+        for name, value in headers.items():
+            remember(secret_in_header(name, value))
+            if not re.fullmatch(r"[\w.-]+: [ -~]+", f"{name}: {value}", re.ASCII):
+                raise ConfigError(f"{variable} must hold lines of `Name: value`.", "Correct or unset it.")
+        return headers
+
+    @property
+    def http_client(self) -> Any:
+        """The user's own, or None."""
+        return None if self.backend.in_process else client_for(self.name)
+
+    @property
+    def authorized_otherwise(self) -> bool:
+        """Whether its address, the environment's headers or the user's client may stand in for a key."""
+        address, client = self.full_address, self.http_client
+        if client is not None and has_own_client(self.name):
+            return True
+        # A client for every provider signs in to the company's gateway, not to each vendor.
+        headers = list(self.environment_headers)
+        if client is not None and address.url not in ("", self.profile.base_url):
+            headers += ["authorization"] if client.auth else client.headers
+        return bool(address.secrets) or any(map(is_credential_header, headers))
 
     def address_for(self, purpose: str) -> str:
         """The base URL for one wire, or for `models`."""
@@ -122,6 +162,11 @@ class Provider(NamedTuple):
         return {name: secret for name, value in written if (secret := secret_in_header(name, value))}
 
     @property
+    def written_address(self) -> Address:
+        """The block's own, which may be blank."""
+        return parse_address(self.base_url) if self.base_url else Address("")
+
+    @property
     def if_credentials_refused(self) -> str:
         return self.backend.if_refused(self)
 
@@ -129,17 +174,19 @@ class Provider(NamedTuple):
     def if_model_missing(self) -> str:
         return self.profile.if_model_missing
 
+    def _address_variable(self) -> str:
+        return next((name for name in self.profile.address_variables if os.environ.get(name, "").strip()), "")
 
-def clean_base_url(text: str) -> str:
-    """Drop a trailing slash or endpoint. The ValueError completes a sentence and quotes nothing."""
-    text = text.strip()
-    try:
-        parts = urlsplit(text)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"\s", text):
-        raise ValueError("must be an address that starts with http:// or https://")
-    if parts.username or parts.query or parts.fragment:
-        raise ValueError("must hold no user name, `?` or `#`; a key belongs in `api_key`")
-    return f"{parts.scheme}://{parts.netloc}{_ENDPOINT.sub('', parts.path, count=1)}"
+    def _from_environment(self) -> Address | None:
+        if not (name := self._address_variable()):
+            return None
+        profile = self.profile
+        try:
+            port = urlsplit(profile.base_url).port
+            return from_variable(os.environ[name], port, profile.address_variables[name])
+        except ValueError as problem:
+            raise ConfigError(f"{name} {problem}.", "Correct or unset it.") from None
+
+
+def _host(url: str) -> str | None:
+    return urlsplit(url).hostname

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from nbprovider.errors import ConfigError, ProviderNotConfigured
+from nbprovider.providers.auth.credential import KeyCredential
 from nbprovider.providers.backends.base import Readiness
 from nbprovider.providers.catalog import STARTERS
 from nbprovider.providers.config import Config
+from nbprovider.providers.gateway import through_gateway
 from nbprovider.providers.headers import extra_headers
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import active_id
@@ -18,6 +20,7 @@ def readiness(config: Config, provider: Provider) -> Readiness:
     """May wait for the keyring."""
     try:
         extra_headers(provider)
+        through_gateway(provider, KeyCredential(None))
         found = provider.backend.status(config, provider)
     except ProviderNotConfigured as missing:
         found = Readiness(Chip("needs a key", "warn"), missing.cause)

@@ -1,5 +1,6 @@
 """Which stored secrets belong to which provider."""
 
+import re
 from collections.abc import Iterable
 
 from nbprovider.providers import secrets
@@ -22,16 +23,26 @@ def header_key_name(provider: Provider, header: str) -> str:
     return f"{provider.name}.{header[:50]}.header"
 
 
+def address_key_name(provider: Provider, part: str) -> str:
+    """Where a password or key that was written in that part of `base_url` is sealed."""
+    return f"{provider.name}.{re.sub('[^A-Za-z0-9_-]', '_', part[:50])}.address"
+
+
 def own_keys(config: Config, provider: Provider, *, in_headers: bool = False) -> list[str]:
     """The names of the stored keys that only this provider uses."""
     names = {provider.key_name, _named_in(provider.api_key)}
     if in_headers:
         names |= {header_key_name(provider, header) for header in provider.headers}
+        names |= {address_key_name(provider, part) for part in provider.written_address.secrets}
     return [name for name in sorted(names - _used_by_others(config, provider)) if secrets.place_of(name)]
 
 
 def referenced_by(providers: Iterable[Provider]) -> set[str]:
-    return {_named_in(text) for each in providers for text in (each.api_key, *each.headers.values())}
+    return {
+        _named_in(text)
+        for each in providers
+        for text in (each.api_key, *each.headers.values(), *each.written_address.secrets.values())
+    }
 
 
 def _used_by_others(config: Config, provider: Provider) -> set[str]:

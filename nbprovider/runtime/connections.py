@@ -1,10 +1,6 @@
 """Kept-alive connections, with the system's trust store and proxy settings."""
 
 import asyncio
-import functools
-import os
-import ssl
-import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -15,11 +11,12 @@ from yarl import URL
 from nbprovider.errors import ConfigError
 from nbprovider.runtime.loop import on_shutdown
 from nbprovider.runtime.proxies import proxy_for
-from nbprovider.version import __version__
+from nbprovider.runtime.transport import USER_AGENT
+from nbprovider.runtime.trust import tls_context
 
 # Long enough to span the thinking between two cells, short enough that routers remember the connection.
 _IDLE_SECONDS = 120.0
-_HEADERS = {"user-agent": f"nbprovider/{__version__}", "accept-encoding": "identity"}
+_HEADERS = {"user-agent": USER_AGENT, "accept-encoding": "identity"}
 _LONGEST_HEADER = 2**16
 
 # By loop, proxy and trust store. A forked child has a loop of its own, and leaves its parent's alone.
@@ -34,10 +31,10 @@ class Trip:
     reused_connection: bool = False
 
 
-def session_for(url: URL, *, pooled: bool) -> aiohttp.ClientSession:
+def session_for(url: URL, ca_bundle: str, *, pooled: bool) -> aiohttp.ClientSession:
     """Unless `pooled`, each request has a new connection."""
     loop, proxy = asyncio.get_running_loop(), proxy_for(url.scheme, url.raw_host or "", url.port)
-    authorities = _trusted_authorities() if url.scheme == "https" or proxy else None
+    authorities = tls_context(ca_bundle) if url.scheme == "https" or proxy else None
     if (key := (loop, proxy, authorities, pooled)) not in _sessions:
         reuse = {"keepalive_timeout": _IDLE_SECONDS} if pooled else {"force_close": True}
         _sessions[key] = _new_session(proxy, {"limit": 0, "ssl": authorities or True, **reuse})
@@ -88,21 +85,6 @@ def _connector(proxy: str | None, settings: dict[str, Any]) -> tuple[aiohttp.TCP
 async def _note_connection(session: object, context: SimpleNamespace, event: object) -> None:
     trip: Trip = context.trace_request_ctx
     trip.connected, trip.reused_connection = True, isinstance(event, aiohttp.TraceConnectionReuseconnParams)
-
-
-def _trusted_authorities() -> ssl.SSLContext:
-    return _tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@functools.cache
-def _tls_context(cert_file: str | None, cert_folder: str | None) -> ssl.SSLContext:
-    # On Linux OpenSSL's store is the system's, and truststore would reload it for each connection.
-    if sys.platform == "linux" or cert_file or cert_folder:
-        return ssl.create_default_context()
-
-    import truststore
-
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 on_shutdown(close_all)

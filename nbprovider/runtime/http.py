@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 
 @dataclass(slots=True)
@@ -11,9 +12,13 @@ class HttpRequest:
     """Header names are in lower case."""
 
     method: str
-    url: str
+    url: str = field(repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     body: bytes = field(default=b"", repr=False)
+    # The user's own `httpx.AsyncClient`, if that is to carry it.
+    client: Any = field(default=None, repr=False)
+    # A file of authorities that are trusted for this request, besides the usual ones.
+    ca_bundle: str = ""
 
 
 class HttpResponse(NamedTuple):
@@ -30,3 +35,10 @@ class HttpResponse(NamedTuple):
 
     def __repr__(self) -> str:
         return f"HttpResponse({self.status})"
+
+
+def add_query(url: str, query: str) -> str:
+    """The address with the fields of an encoded query added, except those that it has."""
+    present = {pair.partition("=")[0] for pair in urlsplit(url).query.split("&")}
+    added = "&".join(pair for pair in query.split("&") if pair and pair.partition("=")[0] not in present)
+    return f"{url}{'&' if '?' in url else '?'}{added}" if added else url

@@ -19,6 +19,7 @@ from nbprovider.messages import Json
 from nbprovider.redaction import mask
 from nbprovider.request import ToolSpec
 from nbprovider.runtime.proxies import proxy_for
+from nbprovider.runtime.trust import tls_context
 from nbprovider.tools.mcp_content import to_outcome
 from nbprovider.tools.results import Outcome
 
@@ -132,7 +133,8 @@ class Connection:
     @contextlib.asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
         url = httpx2.URL(self._target.url or "")
-        transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(url.scheme, url.host, url.port))
+        proxy = proxy_for(url.scheme, url.host, url.port)
+        transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=tls_context())
         async with (
             httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(30, read=None)) as http,
             streamable_http_client(str(url), http_client=http, keep_open_on_network_error=True) as streams,

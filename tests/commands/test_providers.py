@@ -47,7 +47,7 @@ def test_values_get_their_types_and_comments_stay(home):
         ("headers.Authorization=hunter2", "cannot go on this line"),
         ("headers.x-other=Bearer hunter2", "cannot go on this line"),
         ("api_key_env=sk-hunter2-0123456789", "cannot go on this line"),
-        ("base_url=https://ann:hunter2@example.com", "no user name"),
+        ("base_url=https://ann:hunter2@example.com", "holds a password"),
         ("hunter2", "KEY=VALUE"),
         ("hunter2=", "no such setting"),
         ("timout=3", "Did you mean `timeout`"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 import threading
 import time
 from http.client import responses
@@ -17,6 +18,16 @@ class Connection:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = sock
         self._reader = sock.makefile("rb")
+
+    def shake_hands(self):
+        if isinstance(self._socket, ssl.SSLSocket):
+            try:
+                self._socket.do_handshake()
+            except ssl.SSLError:
+                # Closing with input unread would reset the connection, and lose the alert that says why.
+                while socket.socket.recv(self._socket, 65536):
+                    pass
+                raise
 
     def read_request(self):
         method, target, _ = self._line().split(" ")
@@ -97,6 +108,7 @@ class Listener:
 
     def __init__(self, serve):
         self.accepted = 0
+        self.tls = None
         self.open = {}
         self._serve = serve
         self._stopping = False
@@ -124,6 +136,8 @@ class Listener:
             if self._stopping:
                 sock.close()
                 return
+            if self.tls:
+                sock = self.tls.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
             connection = Connection(sock)
             thread = threading.Thread(target=self._converse, args=[connection], name="fake-http", daemon=True)
             self.accepted += 1
@@ -133,6 +147,7 @@ class Listener:
     def _converse(self, connection):
         try:
             with contextlib.suppress(OSError):
+                connection.shake_hands()
                 while True:
                     request = connection.read_request()
                     self._serve(connection, request)

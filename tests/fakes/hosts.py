@@ -56,7 +56,7 @@ HOSTS = {
         Host(
             "azure",
             **_openai,
-            key_headers=("api-key",),
+            key_headers=("api-key", "authorization"),
             bad_key=(401, "Access denied due to invalid subscription key or wrong API endpoint.", "401"),
         ),
         Host(

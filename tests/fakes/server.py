@@ -67,6 +67,9 @@ class FakeServer:
     def open_connections(self):
         return len(self._listener.open)
 
+    def use_tls(self, context):
+        self._listener.tls = context
+
     def queue(self, *steps):
         self._steps.extend(steps)
 

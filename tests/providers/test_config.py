@@ -58,7 +58,7 @@ def test_variants_mean_the_same(load, text):
         (BLOCK.replace("provider]]", "providers]]"), "Did you mean `provider`"),
         (BLOCK.replace("openai_compatible", "openai-compatible"), "did you mean openai_compatible"),
         (BLOCK.replace("https://", ""), "`base_url` must be an address"),
-        (BLOCK.replace("https://", f"https://me:{KEY}@"), "no user name"),
+        (BLOCK.replace("https://", f"https://me:1/{KEY}@"), "%2F"),
         (BLOCK + 'stream = "false"\n', "`stream` must be true or false"),
         (BLOCK + "max_tokens = 0\n", "`max_tokens` must be a whole number"),
         (BLOCK + f'api_key_env = "{KEY}"\n', "not the key itself"),

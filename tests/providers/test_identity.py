@@ -26,6 +26,7 @@ def with_headers(home):
 @pytest.mark.parametrize(
     "model_id", ["openrouter", "chatgpt", "embedded", "embedded/org/model", "embedded/org/model/q4.gguf"]
 )
+@pytest.mark.own_transport
 def test_most_models_have_none(model_id):
     assert identity(model_id) == ""
 
@@ -56,6 +57,7 @@ def test_headers_that_route_count_and_are_not_shown(with_headers):
 @pytest.mark.parametrize(
     "key", ['x-api-key = "Zx81kq0PbW4nTt7e"', 'x-team = "secret:team"', 'Authorization = "Bearer anything"']
 )
+@pytest.mark.own_transport
 def test_a_key_does_not_count(with_headers, key):
     assert with_headers(key) == ""
     assert with_headers(f'{key}, x-route = "eu"') == with_headers('x-route = "eu"')

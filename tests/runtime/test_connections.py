@@ -19,6 +19,8 @@ from nbprovider.runtime import bridge
 from tests.fakes import Drop, Say
 from tests.support.providers import eventually
 
+pytestmark = pytest.mark.own_transport
+
 
 def test_one_client_on_successive_loops_uses_one_connection(any_wire):
     client = Client()

@@ -1,6 +1,7 @@
 """What goes over the socket, against servers that send raw bytes."""
 
 import asyncio
+import base64
 import contextlib
 import datetime
 import gzip
@@ -119,7 +120,7 @@ async def test_a_steady_upload_may_outlast_the_timeout(serve, monkeypatch):
             await asyncio.sleep(0.05)
         writer.write(OK)
 
-    monkeypatch.setattr(exchange, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("nbprovider.runtime.aiohttp_transport.CONNECT_SECONDS", 0.5)
     assert await upload(await serve(steady), 64, timeout=2) == (200, b"ok")
 
 
@@ -174,6 +175,9 @@ async def test_a_bad_certificate_is_explained(serve, tmp_path, monkeypatch, name
         ("10.1.2.3", True),
         ("a.test, 10.0.0.0/8", True),
         ("10.1.2.3:8000", True),
+        ("a.test;10.1.*", True),
+        ("a.test 10.1.2.3", True),
+        ("a.test,,:8000, .,", False),
         ("10.1.2.3:1,11.0.0.0/8", False),
     ],
 )
@@ -181,6 +185,32 @@ def test_no_proxy_takes_ports_and_networks(monkeypatch, exempt, direct):
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:1")
     monkeypatch.setenv("no_proxy", exempt)
     assert (proxy_for("https", "10.1.2.3", 8000) is None) == direct
+
+
+@pytest.mark.parametrize(
+    ("host", "direct"),
+    [
+        *((host, True) for host in ("0.0.0.0", "127.0.1.1", "::", "::ffff:127.0.0.1", "llm.localhost")),
+        *((host, True) for host in (socket.gethostname().lower(), "llm.corp.test", "fd00::5")),
+        *((host, False) for host in ("localhost.example.test", "127.example.test", "notcorp.test")),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_this_machine_and_exempt_names_are_reached_directly(monkeypatch, scheme, host, direct):
+    monkeypatch.setenv(f"{scheme}_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "*.Corp.test,[fd00::5]")
+    assert (proxy_for(scheme, host, 8000) is None) == direct
+
+
+@pytest.mark.parametrize("written", ["12#a/b@c?d", "12%23a%2Fb%40c%3Fd"])
+async def test_a_proxys_password_may_hold_any_character(serve, monkeypatch, written):
+    seen = []
+    proxy = await serve(answering(b"HTTP/1.1 407 No\r\ncontent-length: 0\r\n\r\n", seen))
+    monkeypatch.setenv("http_proxy", f"http://CORP\\ada:{written}@{proxy}")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(errors.Unreachable, match="407.*\nThe proxy wants a sign-in"):  # noqa: RUF043
+        await post("http://llm.company.test/v1")
+    assert b"Basic " + base64.b64encode(b"CORP\\ada:12#a/b@c?d") in seen[0][0]
 
 
 async def test_compression_and_long_headers_are_read_and_no_cookie_is_kept(serve):
@@ -235,11 +265,11 @@ async def test_a_socks_proxy_is_given_the_name(serve, monkeypatch, scheme):
 
 
 @pytest.mark.parametrize("proxy", ["ftp://127.0.0.1:1", "http://", "http://127.0.0.1:port"])
-async def test_an_unusable_proxy_is_never_bypassed(serve, monkeypatch, proxy):
+async def test_an_unusable_proxy_is_never_bypassed(monkeypatch, proxy):
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("https_proxy", proxy)
     with pytest.raises(errors.ConfigError, match="proxy"):
-        await post(f"https://{await serve(answering(OK))}")
+        await post("https://llm.company.test/v1")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -49,6 +49,7 @@ class SignIn(Part):
 
     def refresh(self, config: Config) -> None:
         provider = provider_named(config, self._name)
+        provider = provider._replace(base_url=provider.written_address.shown.text)
         for key, field in self._fields.items():
             field.value = getattr(provider, key) or (provider.wire if key == "transport" else "")
         state = readiness(config, provider)

@@ -13,13 +13,17 @@ from urllib.parse import urlsplit
 
 from nbprovider import redaction
 from nbprovider.errors import ConfigError, NbProviderError, ProviderNotConfigured, Unavailable, Unreachable
+from nbprovider.providers.address import parse_address
 from nbprovider.providers.auth.shared_call import shared_call
 from nbprovider.runtime.http import HttpRequest
+from nbprovider.runtime.proxies import is_loopback
 
 Service = Literal["bedrock-runtime", "bedrock"]
 
 _SIGNATURE_HEADERS = ("authorization", "x-amz-date", "x-amz-security-token")
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
+# A session keeps what it first read from these, so a new one sees a new key or login that it would miss.
+_READ_AGAIN = ("env", "shared-credentials-file", "config-file", "sso")
 # At DEBUG level these write out tokens, and the replies that hold new keys.
 _TALKATIVE_LOGGERS = ("botocore.auth", "botocore.endpoint", "botocore.parsers")
 
@@ -40,26 +44,40 @@ class _Found:
 
 
 class AwsCredential:
-    def __init__(self, provider: str, profile: str | None, region: str, bearer_key: str | None) -> None:
+    """`notebook_session` is boto3's default session. If `unsigned`, the user's client signs in."""
+
+    def __init__(
+        self,
+        provider: str,
+        profile: str | None,
+        region: str,
+        bearer_key: str | None,
+        *,
+        notebook_session: Any = None,
+        ca_bundle: str = "",
+        unsigned: bool = False,
+    ) -> None:
         self._provider, self._profile, self._region = provider, profile, region
-        self._bearer_key = bearer_key
+        self._bearer_key, self._notebook_session = bearer_key, notebook_session
+        self._ca_bundle, self._signs = ca_bundle, not (bearer_key or unsigned)
         self._found: _Found | None = None
         self._endpoints: dict[Service, tuple[Hashable, str]] = {}
         redaction.remember(bearer_key or "")
 
     async def check(self) -> None:
-        if not self._bearer_key:
+        if self._signs:
             await self._current()
 
     async def authorize(self, request: HttpRequest) -> None:
+        request.ca_bundle = self._ca_bundle
         if self._bearer_key:
             _require_encryption(request.url)
             request.headers["authorization"] = f"Bearer {self._bearer_key}"
-        else:
+        elif self._signs:
             _sign(request, (await self._current()).keys, self._region)
 
     async def renew(self, rejected: HttpRequest) -> bool:
-        if self._bearer_key:
+        if not self._signs:
             return False
         found = await shared_call(self._search, _settings())
         return f"Credential={found.keys.access_key}/" not in rejected.headers.get("authorization", "")
@@ -100,8 +118,7 @@ class AwsCredential:
     def _search(self, settings: Hashable) -> _Found:
         self._found = None
         with self._explained():
-            session = self._session()
-            source = session.get_credentials()
+            source = self._source()
             if source is None:
                 raise ProviderNotConfigured(
                     self._provider,
@@ -109,17 +126,26 @@ class AwsCredential:
                     f"Run `{self._command('sso login')}` or `{self._command('configure')}`, "
                     "set `aws_profile`, or put a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK.",
                 )
-            # The SDK would wait for the code on a terminal that a notebook's user cannot see.
-            if source.method == "assume-role" and "mfa_serial" in session.get_scoped_config():
-                raise ProviderNotConfigured(
-                    self._provider,
-                    f"The AWS profile of {self._provider} asks for an MFA code.",
-                    f"Run `{self._command('configure export-credentials --format env')}` in a terminal "
-                    "and use those variables instead of the profile.",
-                )
             return self._freeze(settings, source)
 
+    def _source(self) -> Any:
+        if (session := self._notebook_session) is None:
+            return self._session(self._profile).get_credentials()
+        source = session.get_credentials()
+        if source is None or source.method not in _READ_AGAIN:
+            return source
+        # Naming a profile would hide the keys in the environment.
+        return self._session(None if source.method == "env" else session.profile_name).get_credentials()
+
     def _freeze(self, settings: Hashable, source: Any) -> _Found:
+        # The SDK would wait for the code on a terminal that a notebook's user cannot see.
+        if source.method == "assume-role" and source.refresh_needed() and self._asks_for_mfa():
+            raise ProviderNotConfigured(
+                self._provider,
+                f"The AWS profile of {self._provider} asks for an MFA code.",
+                f"Run `{self._command('configure export-credentials --format env')}` in a terminal "
+                "and use those variables instead of the profile.",
+            )
         keys = source.get_frozen_credentials()
         redaction.remember(keys.secret_key)
         redaction.remember(keys.token or "")
@@ -131,18 +157,27 @@ class AwsCredential:
             import botocore.config
 
             unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
-            with contextlib.closing(self._session().create_client(service, config=unsigned)) as client:
-                return str(client.meta.endpoint_url).rstrip("/")
+            session = self._session(self._profile_in_use())
+            with contextlib.closing(session.client(service, config=unsigned)) as client:
+                return parse_address(client.meta.endpoint_url).url
 
-    def _session(self) -> Any:
+    def _session(self, profile: str | None) -> Any:
+        import boto3
+
+        return boto3.Session(profile_name=profile, region_name=self._region)
+
+    def _asks_for_mfa(self) -> bool:
         import botocore.session
 
-        session = botocore.session.Session(profile=self._profile)
-        session.set_config_variable("region", self._region)
-        return session
+        return "mfa_serial" in botocore.session.Session(profile=self._profile_in_use()).get_scoped_config()
+
+    def _profile_in_use(self) -> str | None:
+        if self._notebook_session and self._notebook_session.profile_name != "default":
+            return str(self._notebook_session.profile_name)
+        return self._profile or os.environ.get("AWS_PROFILE") or None
 
     def _command(self, words: str) -> str:
-        profile = self._profile or os.environ.get("AWS_PROFILE")
+        profile = self._profile_in_use()
         return f"aws {words} --profile {shlex.quote(profile)}" if profile else f"aws {words}"
 
     @contextlib.contextmanager
@@ -234,7 +269,7 @@ def _sign(request: HttpRequest, keys: Any, region: str) -> None:
 
 def _require_encryption(url: str) -> None:
     address = urlsplit(url)
-    if address.scheme != "https" and address.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if address.scheme != "https" and not is_loopback(address.hostname or ""):
         raise ConfigError(
             f"A Bedrock API key is not sent unencrypted, and {address.hostname} is set to plain HTTP.",
             "Use https in `base_url` or the AWS endpoint override.",

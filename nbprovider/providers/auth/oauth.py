@@ -14,6 +14,7 @@ from nbprovider.errors import LoginFailed
 from nbprovider.providers.auth.login import START_AGAIN, WrongAnswer
 from nbprovider.runtime.fetch import fetch
 from nbprovider.runtime.http import HttpRequest
+from nbprovider.runtime.http_clients import client_for
 
 APP_NAME = "nbprovider"
 BROWSER_SECONDS = 600.0
@@ -131,7 +132,7 @@ class Issuer:
         kind = "application/x-www-form-urlencoded" if form else "application/json"
         body = urlencode(fields) if form else json.dumps(fields)
         headers = {"content-type": kind, "accept": "application/json"}
-        request = HttpRequest("POST", self.url(path), headers, body.encode())
+        request = HttpRequest("POST", self.url(path), headers, body.encode(), client_for(self.provider))
         response = await fetch(request, self.provider, timeout)
         return Answer(response.status, response.json())
 

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.errors import ProviderNotConfigured
@@ -22,6 +23,9 @@ from nbprovider.report import Chip
 
 if TYPE_CHECKING:
     from nbprovider.providers.auth.login import Flow
+
+# The vendors' SDKs send these as `Authorization: Bearer`, whichever header a key goes in.
+_BEARER_VARIABLE = re.compile(r"\b(ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_AD_TOKEN)\b")
 
 
 class ApiKey(Backend):
@@ -45,6 +49,8 @@ class ApiKey(Backend):
             return Readiness(READY, detail, usable=True)
         if key:
             return Readiness(READY, f"key from {key.source}", usable=True)
+        if self.needs_key and provider.authorized_otherwise:
+            return Readiness(READY, "no key: its address, headers or HTTP client sign in", usable=True)
         if self.needs_key:
             return Readiness(Chip("needs a key", "warn"))
         return Readiness(READY if provider.name in config.blocks else Chip("no key needed"), NO_KEY, True)
@@ -57,14 +63,15 @@ class ApiKey(Backend):
                 f"Add one with `%llm setup`, or as `base_url` in a [[provider]] block of {config.path}.",
             )
         key = self.key(config, provider)
-        if key is None and self.needs_key:
+        if key is None and self.needs_key and not provider.authorized_otherwise:
             variables = " or ".join(self.variables)
             raise ProviderNotConfigured(
                 provider.name,
                 self._if_missing or f"{provider.service} API key missing.",
                 f"Run `%llm login {provider.name}`, or set {variables} before starting the kernel.",
             )
-        return KeyCredential(key, key_header or self._header)
+        is_token = key is not None and _BEARER_VARIABLE.search(key.source)
+        return KeyCredential(key, "" if is_token else key_header or self._header)
 
     def key(self, config: Settings, provider: Account) -> Key | None:
         """The block's key, else its variable, else the key that `login` stored, else the type's variable."""

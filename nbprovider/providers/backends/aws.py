@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.errors import AuthenticationFailed
+from nbprovider.providers.address import parse_address
 from nbprovider.providers.auth.credential import Key
 from nbprovider.providers.backends.api_key import ApiKey
 from nbprovider.providers.backends.base import READY, Account, Api, Field, Readiness, Settings
@@ -30,6 +32,10 @@ class Aws(ApiKey):
     def status(self, config: Settings, provider: Account) -> Readiness:
         if key := self._bearer_key(config, provider):
             return Readiness(READY, f"key from {key.source}", usable=True)
+        if _signed_by_client(provider):
+            return Readiness(READY, "no key: its HTTP client signs in", usable=True)
+        if _notebook_session(provider):
+            return Readiness(Chip("uses AWS login"), "boto3's default session", usable=True)
         profile = provider.aws_profile or os.environ.get("AWS_PROFILE")
         if profile or provider.name in config.blocks or os.environ.get("AWS_ACCESS_KEY_ID"):
             source = f"AWS profile {profile}" if profile else "the AWS credential chain"
@@ -38,8 +44,17 @@ class Aws(ApiKey):
 
     def credential(self, config: Settings, provider: Account, key_header: str = "") -> "AwsCredential":
         key = self._bearer_key(config, provider)
-        # botocore reads AWS_PROFILE itself.
-        return _credential(provider.name, provider.aws_profile or None, region(provider), key and key.value)
+        ca_bundle = os.environ.get("AWS_CA_BUNDLE") or _profile_setting(_profile(provider), "ca_bundle")
+        return _credential(
+            provider.name,
+            # botocore reads AWS_PROFILE itself.
+            provider.aws_profile or None,
+            region(provider),
+            key and key.value,
+            notebook_session=_notebook_session(provider),
+            ca_bundle=ca_bundle,
+            unsigned=_signed_by_client(provider),
+        )
 
     async def models(self, config: Settings, provider: Account, api: Api) -> list[str]:
         """On-demand text models and their inference profiles, where active. Either list may be denied."""
@@ -67,7 +82,9 @@ class Aws(ApiKey):
 
     def destination(self, provider: Account) -> str:
         address = provider.address or _first_set("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
-        return address or f"AWS, region {region(provider)}"
+        with contextlib.suppress(ValueError):
+            return parse_address(address).url
+        return f"AWS, region {region(provider)}"
 
     def fields(self, provider: Account, default_address: str) -> list[Field]:
         return [
@@ -89,20 +106,54 @@ class Aws(ApiKey):
 
 
 def region(provider: Account) -> str:
-    named = provider.aws_region or _first_set("AWS_REGION", "AWS_DEFAULT_REGION")
-    return named or _profile_region(provider.aws_profile) or DEFAULT_REGION
+    if provider.aws_region:
+        return provider.aws_region
+    of_profile = _profile_setting(_profile(provider), "region")
+    if session := _notebook_session(provider):
+        from botocore.exceptions import BotoCoreError
+
+        # `boto3.client()` makes a default session too, whose region must not displace AWS_REGION.
+        with contextlib.suppress(BotoCoreError):
+            if session.region_name not in (None, _first_set("AWS_DEFAULT_REGION") or of_profile):
+                return str(session.region_name)
+    return _first_set("AWS_REGION", "AWS_DEFAULT_REGION") or of_profile or DEFAULT_REGION
 
 
-def _profile_region(profile: str) -> str:
-    """Where AWS's own tools would send the request. A broken file is reported when credentials are read."""
+def _notebook_session(provider: Account) -> Any:
+    """boto3's default session, if there is one and the block names no profile."""
+    return None if provider.aws_profile else getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)
+
+
+def _signed_by_client(provider: Account) -> bool:
+    """A client's `auth` would replace our signature."""
+    return provider.authorized_otherwise and getattr(provider.http_client, "auth", None) is not None
+
+
+def _profile(provider: Account) -> str:
+    if session := _notebook_session(provider):
+        return str(session.profile_name)
+    return provider.aws_profile or os.environ.get("AWS_PROFILE") or "default"
+
+
+def _profile_setting(profile: str, key: str) -> str:
+    """As AWS's own tools would read it. A broken file is reported when credentials are read."""
+    try:
+        path = Path(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser()
+        status = path.stat()
+    except (OSError, RuntimeError):
+        return ""
+    return _read_profile(path, profile, (status.st_mtime_ns, status.st_ino, status.st_size)).get(key, "")
+
+
+@functools.lru_cache(maxsize=16)
+def _read_profile(path: Path, profile: str, version: tuple[int, ...]) -> dict[str, str]:
     import configparser
 
-    profile = profile or os.environ.get("AWS_PROFILE") or "default"
     settings = configparser.RawConfigParser(strict=False)
-    with contextlib.suppress(configparser.Error, UnicodeError, RuntimeError):
-        settings.read(Path(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser(), "utf-8")
-    named = settings.get(f"profile {profile}", "region", fallback="")
-    return named or settings.get(profile, "region", fallback="")
+    with contextlib.suppress(configparser.Error, UnicodeError):
+        settings.read(path, "utf-8")
+    sections = filter(settings.has_section, (profile, f"profile {profile}"))
+    return {key: value for section in sections for key, value in settings.items(section)}
 
 
 def _first_set(*variables: str) -> str:
@@ -110,10 +161,11 @@ def _first_set(*variables: str) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _credential(name: str, profile: str | None, region: str, bearer_key: str | None) -> "AwsCredential":
+def _credential(*identity: Any, **options: Any) -> "AwsCredential":
+    """The same one each time, since it remembers what the chain found."""
     from nbprovider.providers.auth.aws import AwsCredential
 
-    return AwsCredential(name, profile, region, bearer_key)
+    return AwsCredential(*identity, **options)
 
 
 async def _text_models(root: str, api: Api) -> dict[str, Any]:

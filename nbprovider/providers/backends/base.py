@@ -38,6 +38,10 @@ class Account(Protocol):
     @property
     def address(self) -> str: ...
     @property
+    def authorized_otherwise(self) -> bool: ...
+    @property
+    def http_client(self) -> Any: ...
+    @property
     def wire(self) -> WireName: ...
     @property
     def model(self) -> str: ...
@@ -105,6 +109,8 @@ class Backend(ABC):
     # Whether `transport` may choose another wire, and whether a region may stand for `base_url`.
     any_wire = False
     regional = False
+    # Whether its server is one that we start, so that no gateway or client of the user's stands before it.
+    in_process = False
     # Whether it picks a model when none is named, and whether its ids look like `name:tag`.
     picks_model = False
     tagged_ids = False

@@ -25,6 +25,7 @@ _DOWNLOAD = (
 
 
 class Embedded(Backend):
+    in_process = True
     picks_model = True
 
     def status(self, config: Settings, provider: Account) -> Readiness:

@@ -12,12 +12,15 @@ from urllib.parse import quote
 import boto3
 import botocore.auth
 import botocore.credentials
+import botocore.session
 import botocore.tokens
 import pytest
 
-from nbprovider import redaction
+from nbprovider import ask, redaction
 from nbprovider.errors import ConfigError, ProviderNotConfigured
 from nbprovider.providers.auth import aws
+from nbprovider.providers.backends.aws import region
+from nbprovider.providers.provider import Provider
 from nbprovider.runtime import bridge
 from nbprovider.runtime.http import HttpRequest
 from tests.support.needs import need
@@ -249,3 +252,61 @@ def test_debug_logging_holds_no_key_or_token_and_still_follows_the_users_own_cal
     assert not any(secret in caplog.text for secret in secrets)
     boto3.Session(profile_name="work").get_credentials().get_frozen_credentials()
     assert all(secret in caplog.text for secret in secrets)
+
+
+def signer(server):
+    ask("hi")
+    key, _, place, *_ = server.requests[-1].headers["authorization"].split("Credential=")[1].split("/")
+    return key, place
+
+
+def test_the_notebooks_default_session_signs_unless_the_block_names_a_profile(connect, home, monkeypatch):
+    server = connect("bedrock")
+    key, secret = server.aws_keys
+    set_keys(monkeypatch, "AKIAWRONG")
+    monkeypatch.setenv("AWS_REGION", "us-west-2")
+    boto3.setup_default_session(aws_access_key_id=key, aws_secret_access_key=secret, region_name="eu-west-3")
+    assert signer(server) == (key, "eu-west-3")
+
+    server.aws_keys = "AKIAWORK", "work-secret"
+    keys = "aws_access_key_id = AKIAWORK\naws_secret_access_key = work-secret\n"
+    (home / "aws-config").write_text(f"[profile work]\nregion = ap-south-1\n{keys}[default]\n{keys}")
+    monkeypatch.delenv("AWS_REGION")
+    for profile, place in (("work", "ap-south-1"), ("default", "us-east-1")):
+        boto3.setup_default_session(profile_name=profile)
+        assert signer(server) == ("AKIAWORK", place)
+
+    boto3.setup_default_session(aws_access_key_id=key, aws_secret_access_key=secret, region_name="eu-west-3")
+    connect.document["provider"][0]["aws_profile"] = "work"
+    connect.configure()
+    assert signer(server) == ("AKIAWORK", "ap-south-1")
+
+
+def test_a_session_that_boto3_made_for_itself_changes_nothing(connect, home, monkeypatch):
+    server = connect("bedrock")
+    (home / "aws-config").write_text("[default]\nregion = us-west-1\n")
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    boto3.client("sts").close()
+    assert region(Provider("bedrock", "bedrock")) == "eu-west-1"
+    set_keys(monkeypatch, "AKIAPASTEDLATER")
+    server.aws_keys = "AKIAPASTEDLATER", "secret-access-key"
+    assert signer(server) == ("AKIAPASTEDLATER", "eu-west-1")
+
+
+def test_a_default_session_with_its_own_renewal_is_renewed(connect):
+    server, grants = connect("bedrock"), []
+
+    def assume_role():
+        grants.append(f"ASIAOWN{len(grants)}")
+        server.aws_keys = grants[-1], "own-secret"
+        expiry = (datetime.now(UTC) + timedelta(seconds=60)).isoformat()
+        return {"access_key": grants[-1], "secret_key": "own-secret", "token": "t", "expiry_time": expiry}
+
+    class OwnRole(botocore.credentials.CredentialProvider):
+        def load(self):
+            return botocore.credentials.DeferredRefreshableCredentials(assume_role, "own-role")
+
+    core = botocore.session.Session()
+    core.register_component("credential_provider", botocore.credentials.CredentialResolver([OwnRole()]))
+    boto3.setup_default_session(botocore_session=core)
+    assert signer(server)[0] != signer(server)[0] == grants[-1]
