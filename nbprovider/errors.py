@@ -12,6 +12,7 @@ NbProviderError
 │   ├── RateLimited              retry, then fall back
 │   ├── Unavailable              retry, then fall back
 │   │   ├── BrokenStream
+│   │   ├── GenerationFailed
 │   │   └── EmptyResponse
 │   ├── Unreachable              fall back
 │   │   └── TimedOut
@@ -115,6 +116,10 @@ class Unavailable(ProviderError):
 
 class BrokenStream(Unavailable):
     """The response ended before its terminal signal."""
+
+
+class GenerationFailed(Unavailable):
+    """The provider threw away what the model wrote, such as a tool call that it could not read."""
 
 
 class EmptyResponse(Unavailable):

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from nbprovider.messages import Message, Reasoning, ToolCall
 
-Stop = Literal["end", "tool_calls", "length", "refusal"]
+# `incomplete`: the provider ended the answer for a reason that is not on our list of good ends.
+Stop = Literal["end", "tool_calls", "length", "refusal", "incomplete"]
 
 
 @dataclass(frozen=True, slots=True)

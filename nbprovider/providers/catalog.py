@@ -50,7 +50,8 @@ class Profile(NamedTuple):
     quirks: Mapping[str, Any] = {}
 
 
-_OPENAI_STYLE = {
+_WHOLE_SCHEMAS = {"schema_with_tools": True, "any_schema_pattern": True}
+_OPENAI_STYLE = _WHOLE_SCHEMAS | {
     "max_tokens_field": "max_completion_tokens",
     "strict_chat_tools": True,
     "cache_minimum": 1024,
@@ -81,7 +82,7 @@ _ROWS = (
         headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         keys_url="https://platform.claude.com/settings/keys",
         prices="anthropic",
-        quirks={"messages_version": "2026-10-21", "cache_diagnostics": True},
+        quirks=_WHOLE_SCHEMAS | {"messages_version": "2026-10-21", "cache_diagnostics": True},
     ),
     Profile(
         "chatgpt",
@@ -91,8 +92,9 @@ _ROWS = (
         wire="responses",
         backend=ChatGpt(),
         headers={"originator": "nbprovider", "openai-beta": "responses=experimental"},
-        quirks=_NO_CACHE_KEY
+        quirks=_WHOLE_SCHEMAS
         | {
+            "session_header": "session_id",
             "stream_only": True,
             "system_as_instructions": True,
             "takes_max_tokens": False,
@@ -109,7 +111,8 @@ _ROWS = (
         backend=Aws("AWS_BEARER_TOKEN_BEDROCK"),
         address_variables={"ANTHROPIC_BEDROCK_BASE_URL": ""},
         prices="aws",
-        quirks={"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
+        quirks=_WHOLE_SCHEMAS
+        | {"effort_field": "output", "schema_mode": "prompt", "tool_history_needs_tools": True},
     ),
     Profile(
         "openrouter",
@@ -185,7 +188,8 @@ _ROWS = (
         prices="deepseek",
         quirks={
             "effort_field": "thinking",
-            "efforts": ("none", "high", "max"),
+            "reasons_by_default": True,
+            "temperature": "ignored_while_reasoning",
             "replays_reasoning_content": True,
             "schema_mode": "json_object",
         },
@@ -197,7 +201,14 @@ _ROWS = (
         "mistral-small-latest",
         backend=ApiKey("MISTRAL_API_KEY"),
         prices="mistral",
-        quirks=_NO_CACHE_KEY | {"usage_opt_in": False, "tool_id_length": 9, "user_may_follow_tool": False},
+        quirks=_NO_CACHE_KEY
+        | {
+            "usage_opt_in": False,
+            "tool_id_length": 9,
+            "user_may_follow_tool": False,
+            "chat_document_part": "document_url",
+            "efforts": ("none", "high"),
+        },
     ),
     Profile(
         "perplexity",
@@ -216,7 +227,8 @@ _ROWS = (
         backend=ApiKey("GEMINI_API_KEY"),
         address_variables={"GOOGLE_GEMINI_BASE_URL": "/v1beta"},
         prices="google",
-        quirks=_NO_CACHE_KEY | {"call_signature_stand_in": "skip_thought_signature_validator"},
+        quirks=_NO_CACHE_KEY
+        | {"call_signature_stand_in": "skip_thought_signature_validator", "chat_document_part": "image_url"},
     ),
     Profile(
         "azure",
@@ -239,7 +251,12 @@ _ROWS = (
         if_model_missing="Download it with `ollama pull MODEL`, or pick one from `%llm models ollama`.",
         paths={"chat_completions": ("", "/v1"), "responses": ("", "/v1")},
         prices="free",
-        quirks=_NO_CACHE_KEY | {"documents": False},
+        quirks=_NO_CACHE_KEY
+        | {
+            "documents": False,
+            "tool_schema_references": False,
+            "efforts": ("none", "low", "medium", "high", "max"),
+        },
     ),
     Profile(
         "lmstudio",
@@ -256,7 +273,12 @@ _ROWS = (
         prices="free",
         quirks=_NO_CACHE_KEY | {"images": False, "documents": False, "efforts": ()},
     ),
-    Profile(CUSTOM, "Custom endpoint", backend=CustomEndpoint("OPENAI_COMPATIBLE_API_KEY", optional=True)),
+    Profile(
+        CUSTOM,
+        "Custom endpoint",
+        backend=CustomEndpoint("OPENAI_COMPATIBLE_API_KEY", optional=True),
+        quirks={"names_stop": None},
+    ),
 )
 
 

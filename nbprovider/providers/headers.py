@@ -2,22 +2,20 @@
 
 import functools
 import hashlib
-import os
 
 from nbprovider.providers import secrets
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import Route
 from nbprovider.redaction import secret_in_header
+from nbprovider.wire.encoding import session_id
 
 _CLIENT_DEFAULTS = ("accept", "accept-encoding", "connection", "user-agent")
-_PROCESS = os.urandom(16)
 
 
 def provider_headers(route: Route, chat: str | None = None) -> dict[str, str]:
     headers = extra_headers(route.provider)
     if name := route.quirks.session_header:
-        session = hashlib.sha256(_PROCESS + repr(chat).encode()).hexdigest()[:32]
-        headers.setdefault(name, f"nbprovider-{session}")
+        headers.setdefault(name, session_id(chat))
     return headers
 
 

@@ -59,7 +59,7 @@ _CLAUDE = (
     Rule("claude-sonnet", _ALWAYS_THINKING, since=(5, 6), on=_NATIVE_CLAUDE),
     Rule("claude-opus", _ALWAYS_THINKING, since=(5, 5), on=_NATIVE_CLAUDE),
     Rule("claude-(fable|mythos)", _ALWAYS_THINKING | {"thinking": "adaptive"}, on=_NATIVE_CLAUDE),
-    Rule("claude-opus", {"fast_field": "speed"}, (4, 6), (5, 6), ("anthropic",)),
+    Rule("claude-opus", {"fast_field": "speed"}, (5, 0), (5, 6), ("anthropic",)),
     Rule("claude-(fable|mythos)", {"fast_field": "speed"}, (5, 2), (5, 3), ("anthropic",)),
     Rule("claude-(opus|haiku)", {"cache_minimum": 4096}, (4, 5), (4, 7)),
     Rule("claude-opus", {"cache_minimum": 2048}, (4, 7), (4, 8)),
@@ -74,7 +74,8 @@ _GPT_RULES = (
     Rule(_GPT, {"reasons_by_default": True}, (5, 0), (5, 1), _NATIVE_GPT),
     Rule(_GPT, {"reasons_by_default": True}, since=(5, 5), on=_NATIVE_GPT),
     Rule(_GPT, {"efforts": ("none", *_DEEP), "max_output": 128_000}, since=(5, 6), on=_NATIVE_GPT),
-    Rule(_GPT, {"cache_breakpoints": True, "cache_diagnostics": True}, since=(5, 6), on=("openai",)),
+    Rule(_GPT, {"cache_breakpoints": True}, since=(5, 6), on=_KEYED_GPT),
+    Rule(_GPT, {"cache_diagnostics": True}, since=(5, 6), on=("openai",)),
     Rule(_GPT + ".*-astra", {"efforts": _DEEP}, on=_NATIVE_GPT),
     Rule(_GPT + ".*-sol", {"efforts": _DEEP}, since=(6, 1), on=_NATIVE_GPT),
 )
@@ -85,6 +86,8 @@ _BEDROCK_RULES = (
     Rule(r"anthropic\.claude", {"cache_points": "tools"}, since=(3, 7), on=_BEDROCK),
     Rule(r"amazon\.nova-(\d+-)?(micro|lite|pro|premier)-", {"cache_points": "messages"}, on=_BEDROCK),
     Rule("claude-fable", {"schema_mode": "prompt"}, on=_BEDROCK),
+    Rule("claude-opus", {"schema_mode": "prompt"}, (4, 7), (5, 0), _BEDROCK),
+    Rule("claude-sonnet", {"schema_mode": "prompt"}, (5, 0), (5, 1), _BEDROCK),
     Rule("claude-sonnet", _ALWAYS_THINKING, since=(5, 0), on=_BEDROCK),
     Rule(r"openai\.gpt-\d", {"effort_field": "reasoning"}, on=_BEDROCK),
     Rule(r"openai\.gpt-oss", {"effort_field": "reasoning_effort"}, on=_BEDROCK),
@@ -95,7 +98,6 @@ _DEEPSEEK = (
     Rule("deepseek", {"replays_reasoning_content": True}, on=("opencode", "openrouter")),
     Rule("deepseek", {"effort_field": "thinking", "filler_replies": True}, on=("opencode",)),
     Rule("deepseek", {"schema_mode": "json_object"}, on=("opencode",)),
-    Rule("flash", {"efforts": ("none", "low", "high", "max")}, on=("deepseek",)),
 )
 
 RULES = _CLAUDE + _GPT_RULES + _BEDROCK_RULES + _DEEPSEEK

@@ -1,16 +1,17 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from nbprovider.events import Emit
 from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
-from nbprovider.reply import Stop, Usage
+from nbprovider.reply import Usage
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, CacheRules
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.failures import readable
+from nbprovider.wire.portable_schemas import tool_parameters
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import closed
 from nbprovider.wire.target import Target
@@ -35,7 +36,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     marker = {} if request.cache == "off" else encoding.cache_control(request)
     if request.tools:
         body["tools"] = [
-            encoding.described(tool) | {"input_schema": tool.parameters} for tool in request.tools
+            encoding.described(tool) | {"input_schema": tool_parameters(tool, quirks)}
+            for tool in request.tools
         ]
         body["tools"][-1] |= marker
     if request.system:
@@ -85,15 +87,10 @@ def _block(part: Part) -> Json | None:
 
 
 class Decoder(decoding.Decoder):
-    stops: ClassVar[Mapping[str, Stop]] = {
-        "max_tokens": "length",
-        "model_context_window_exceeded": "length",
-        "refusal": "refusal",
-    }
-
     def __init__(self, route: Target, emit: Emit) -> None:
         super().__init__(route, emit)
         self._counts: Json = {}
+        self._stop_named = False
 
     def on_event(self, event: Json) -> None:
         kind = event.get("type")
@@ -109,8 +106,10 @@ class Decoder(decoding.Decoder):
             self._read_message(event["message"])
         elif kind == "message_delta":
             self._read_usage(event.get("usage"))
-            self._read_stop(event["delta"].get("stop_reason"))
+            self._read_stop(event.get("delta") or {})
         elif kind == "message_stop":
+            if not self._stop_named:
+                self.end_without_reason()
             self.complete = self.ended = True
         elif kind == "error":
             raise self.failure(event)
@@ -119,7 +118,7 @@ class Decoder(decoding.Decoder):
         if "content" not in body:
             raise self.empty()
         self._read_message(body)
-        self._read_stop(body.get("stop_reason"))
+        self._read_stop(body)
         self.complete = True
 
     def _read_message(self, message: Json) -> None:
@@ -133,6 +132,7 @@ class Decoder(decoding.Decoder):
 
     def _start_block(self, index: Any, block: Json) -> None:
         kind = block.get("type")
+        self.parts_begun += 1
         if kind == "text":
             self.add_text(index, block.get("text"))
         elif kind == "thinking":
@@ -143,6 +143,8 @@ class Decoder(decoding.Decoder):
             call = self.open_call(index, block.get("id"), block.get("name"))
             if block.get("input"):
                 call.pieces.append(encoding.dump(block["input"]))
+        else:
+            self.cannot_read(kind)
 
     def _read_delta(self, index: Any, delta: Json) -> None:
         self.add_reasoning(index, delta.get("thinking"))
@@ -153,16 +155,21 @@ class Decoder(decoding.Decoder):
         if "partial_json" in delta and (block := self.blocks.get(index)):
             block.pieces.append(delta["partial_json"])
 
-    def _read_stop(self, reason: Any) -> None:
-        if reason == "schema_enforcement_failed":
-            raise self.failure({"error": "the model's output broke the schema, and was thrown away"})
-        if reason:
-            self.end_turn(reason)
+    def _read_stop(self, ending: Json) -> None:
+        if not (reason := ending.get("stop_reason")):
+            return
+        self._stop_named, self.paused = True, reason == "pause_turn"
+        self.end_turn(reason)
+        with decoding.if_readable:
+            self.notes.append(readable(ending["stop_details"]["explanation"]))
 
     def _read_usage(self, usage: Json | None) -> None:
+        if usage:
+            with decoding.if_readable:
+                self._add_counts(usage)
+
+    def _add_counts(self, usage: Json) -> None:
         """Counts are cumulative, and `input_tokens` leaves out the cache."""
-        if not usage:
-            return
         counts = self._counts
         counts |= {name: value for name, value in usage.items() if value is not None}
         read, written = (

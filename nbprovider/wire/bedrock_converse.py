@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from itertools import count as numbers
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 
 from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
-from nbprovider.reply import Stop, Usage
+from nbprovider.reply import Usage
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, CacheRules
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.portable_schemas import tool_parameters
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import closed
 from nbprovider.wire.sse import Lines
@@ -40,7 +41,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body["system"] = [{"text": request.system.text}]
     if request.tools:
         specs = [
-            encoding.described(tool) | {"inputSchema": {"json": tool.parameters}} for tool in request.tools
+            encoding.described(tool) | {"inputSchema": {"json": tool_parameters(tool, quirks)}}
+            for tool in request.tools
         ]
         body["toolConfig"] = {"tools": [{"toolSpec": spec} for spec in specs]}
     body |= _reasoning_fields(request, route)
@@ -144,25 +146,21 @@ class _Frames(Lines):
 
 class Decoder(decoding.Decoder):
     framing = _Frames
-    stops: ClassVar[Mapping[str, Stop]] = {
-        "max_tokens": "length",
-        "model_context_window_exceeded": "length",
-        "guardrail_intervened": "refusal",
-        "content_filtered": "refusal",
-    }
 
     def on_event(self, event: Json) -> None:
         if block := event.get("contentBlockDelta"):
             self._read_delta(block.get("contentBlockIndex"), block["delta"])
         elif block := event.get("contentBlockStart"):
-            self._start_call(block.get("contentBlockIndex"), block["start"].get("toolUse"))
+            self.parts_begun += 1
+            self._start_call(block.get("contentBlockIndex"), (block.get("start") or {}).get("toolUse"))
         elif "messageStop" in event:
-            reason = event["messageStop"].get("stopReason")
-            if reason in ("malformed_model_output", "malformed_tool_use"):
-                raise self.failure({"message": f"the model stopped with `{reason}`"})
-            self.end_turn(reason)
+            if reason := event["messageStop"].get("stopReason"):
+                self.end_turn(reason)
+            else:
+                self.end_without_reason()
         elif "metadata" in event:
-            self._read_metadata(event["metadata"])
+            with decoding.if_readable:
+                self._read_metadata(event["metadata"])
         elif "exception" in event:
             raise self.failure(event["body"], event["exception"] or "")
 
@@ -178,7 +176,7 @@ class Decoder(decoding.Decoder):
             elif cited := block.get("citationsContent"):
                 block = {"text": "".join(piece.get("text", "") for piece in cited.get("content") or ())}
             self._read_delta(index, block)
-        self._read_metadata(body)
+        self.on_event({"metadata": body})
         self.on_event({"messageStop": body})
 
     def _start_call(self, index: Any, call: Json | None) -> None:
@@ -186,7 +184,11 @@ class Decoder(decoding.Decoder):
             self.open_call(index, call.get("toolUseId"), call.get("name"))
 
     def _read_delta(self, index: Any, delta: Json) -> None:
-        self.add_text(("text", index), delta.get("text"))
+        if text := delta.get("text"):
+            self.add_text(("text", index), text)
+        else:
+            for kind in delta.keys() - {"text", "toolUse", "reasoningContent"}:
+                self.cannot_read(kind)
         if "toolUse" in delta and (block := self.blocks.get(index)):
             block.pieces.append(delta["toolUse"].get("input") or "")
         if reasoning := delta.get("reasoningContent"):

@@ -1,29 +1,40 @@
 """OpenAI's Chat Completions API, as its many compatible hosts speak it."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
+from nbprovider.errors import InputError
 from nbprovider.events import Emit
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolResult
-from nbprovider.reply import Stop
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
+from nbprovider.wire.stops import FAILURES, NO_REASON, STOPS
 from nbprovider.wire.target import Target
 
 ACCESS = encoding.Access()
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+# The addresses from which a finish reason has come.
+_naming_stops: set[str] = set()
 
 
 def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
+    if request.params.get("n") not in (None, 1):
+        raise InputError(
+            "`n` asks for several answers at once, and a reply holds one.",
+            "Leave it out. For several answers, use --vs, or --each with --repeat.",
+        )
     messages: list[Json] = [{"role": "system", "content": request.system.text}] if request.system else []
     for message in request.messages:
-        messages += [_assistant(message, quirks)] if message.role == "assistant" else _user(message)
+        if message.role == "assistant":
+            messages.append(_assistant(message, quirks, with_tools=bool(request.tools)))
+        else:
+            messages += _user(message, quirks)
     if not quirks.user_may_follow_tool:
         messages = _with_tools_acknowledged(messages)
     body: Json = {"model": route.model, "messages": messages, "stream": stream}
@@ -32,9 +43,10 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     if quirks.sends_store:
         body["store"] = False
     if request.tools:
-        body["tools"] = function_tools(request, strict=quirks.strict_chat_tools)
+        body["tools"] = function_tools(request, quirks)
     if request.schema and quirks.schema_mode == "json_schema":
-        body["response_format"] = {"type": "json_schema", "json_schema": output_format(*request.schema)}
+        output = output_format(request.schema.name, for_grammar(request.schema.schema, quirks))
+        body["response_format"] = {"type": "json_schema", "json_schema": output}
     elif request.schema and quirks.schema_mode == "json_object":
         body["response_format"] = {"type": "json_object"}
     if request.max_tokens:
@@ -49,15 +61,13 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     return Encoded(f"{route.base_url}/chat/completions", body, {})
 
 
-def function_tools(request: Request, *, strict: bool) -> list[Json]:
-    return [
-        {
-            "type": "function",
-            "function": {**encoding.described(tool), "parameters": tool.parameters}
-            | ({"strict": is_strict(tool.parameters)} if strict else {}),
-        }
-        for tool in request.tools
+def function_tools(request: Request, quirks: Quirks) -> list[Json]:
+    functions = [
+        encoding.described(tool) | {"parameters": tool_parameters(tool, quirks)} for tool in request.tools
     ]
+    if quirks.strict_chat_tools:
+        functions = [function | {"strict": is_strict(function["parameters"])} for function in functions]
+    return [{"type": "function", "function": function} for function in functions]
 
 
 def _effort_fields(effort: str, quirks: Quirks) -> Json:
@@ -87,7 +97,7 @@ def _add_cache_controls(body: Json, request: Request, quirks: Quirks) -> None:
             body["prompt_cache_options"] = {"mode": "explicit"}
         return
     if quirks.prompt_cache_key:
-        body["prompt_cache_key"] = encoding.cache_key(request)
+        body["prompt_cache_key"] = encoding.cache_key(request, quirks)
     if quirks.chat_cache_markers:
         marker = encoding.cache_control(request)
         if request.system:
@@ -107,7 +117,7 @@ def _with_tools_acknowledged(messages: list[Json]) -> list[Json]:
     return mended
 
 
-def _user(message: Message) -> list[Json]:
+def _user(message: Message, quirks: Quirks) -> list[Json]:
     messages: list[Json] = []
     content: list[Text | Attachment] = []
     for part in message.parts:
@@ -124,24 +134,26 @@ def _user(message: Message) -> list[Json]:
     if content:
         # Several hosts take a list of parts only from models that can see.
         only_text = len(texts) == len(content)
-        messages.append(
-            {"role": "user", "content": "\n\n".join(texts) if only_text else [*map(_part, content)]}
-        )
+        said = "\n\n".join(texts) if only_text else [_part(part, quirks) for part in content]
+        messages.append({"role": "user", "content": said})
     return messages
 
 
-def _part(part: Text | Attachment) -> Json:
+def _part(part: Text | Attachment, quirks: Quirks) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
-    if part.is_image:
+    if part.is_image or quirks.chat_document_part == "image_url":
         return {"type": "image_url", "image_url": {"url": encoding.data_url(part)}}
+    if quirks.chat_document_part == "document_url":
+        name = encoding.pdf_name(part)
+        return {"type": "document_url", "document_url": encoding.data_url(part), "document_name": name}
     return {
         "type": "file",
         "file": {"filename": encoding.pdf_name(part), "file_data": encoding.data_url(part)},
     }
 
 
-def _assistant(message: Message, quirks: Quirks) -> Json:
+def _assistant(message: Message, quirks: Quirks, *, with_tools: bool) -> Json:
     encoded: Json = {"role": "assistant", "content": message.text or None}
     if calls := message.tool_calls:
         encoded["tool_calls"] = [
@@ -153,68 +165,88 @@ def _assistant(message: Message, quirks: Quirks) -> Json:
         if quirks.call_signature_stand_in and not calls[0].opaque:
             signature = {"thought_signature": quirks.call_signature_stand_in}
             encoded["tool_calls"][0]["extra_content"] = {"google": signature}
-        if quirks.replays_reasoning_content:
-            encoded["reasoning_content"] = ""
+    # Such a host wants the field on every earlier answer, with calls or not, while tools are offered.
+    if quirks.replays_reasoning_content and (calls or with_tools):
+        encoded["reasoning_content"] = ""
     for part in message.parts:
         if isinstance(part, Reasoning):
             kept = encoding.opaque(part)
             if "details" in kept:
                 encoded["reasoning_details"] = kept["details"]
-            if calls and (quirks.replays_reasoning_content or kept.get("field") == "reasoning_content"):
+            if "reasoning_content" in encoded or (calls and kept.get("field") == "reasoning_content"):
                 encoded["reasoning_content"] = part.text
     return encoded
 
 
 class Decoder(decoding.Decoder):
-    stops: ClassVar[Mapping[str, Stop]] = {
-        "length": "length",
-        "model_length": "length",
-        "max_tokens": "length",
-        "model_context_window_exceeded": "length",
-        "content_filter": "refusal",
-        "sensitive": "refusal",
-    }
-
     def __init__(self, route: Target, emit: Emit) -> None:
         super().__init__(route, emit)
-        self._saw_choice = False
+        self._first_choice: Json | None = None
         # By index. None stands for the latest.
         self._calls: dict[int | None, decoding.Block] = {}
 
     def on_event(self, event: Json) -> None:
         if choices := event.get("choices"):
-            if not self._saw_choice:
-                self._saw_choice, self.served_model = True, decoding.label(event.get("model"))
-            choice = choices[0]
+            choice = choices[0] or {}
+            if self._first_choice is None:
+                self._first_choice, self.served_model = choice, decoding.label(event.get("model"))
             if delta := choice.get("delta"):
                 if len(delta) == 1 and type(text := delta.get("content")) is str:
                     self.add_text("text", text)
                 else:
                     self._read_delta(delta)
-            if reason := choice.get("finish_reason"):
-                if reason in ("error", "network_error", "insufficient_system_resource"):
-                    raise self.failure({"error": choice.get("error") or f"the model stopped with `{reason}`"})
-                self.end_turn(reason)
+            elif "message" in choice and not self.blocks:
+                self._read_messages(choices)
+            if choice.get("finish_reason") or "error" in choice:
+                self._read_finish(choice)
+        elif event.get("object") == "error":
+            raise self.failure(event)
         if usage := event.get("usage") or ("x_groq" in event and (event["x_groq"] or {}).get("usage")):
-            self.usage, self.cost = read_usage(usage, "prompt_tokens", "completion_tokens"), read_cost(usage)
+            self._read_usage(usage)
         if "service_tier" in event:
             self.tier = decoding.label(event["service_tier"]) or self.tier
 
     def on_whole(self, body: Json) -> None:
-        choices = [choice | {"delta": choice.get("message")} for choice in body.get("choices") or ()]
-        for choice in choices:
-            for position, call in enumerate((choice["delta"] or {}).get("tool_calls") or ()):
-                call["index"] = position
-        self.on_event(body | {"choices": choices})
+        self.on_event(body)
+        self.complete = True
         self.on_done_marker()
 
     def on_done_marker(self) -> None:
-        if not self._saw_choice:
+        if self._first_choice is None:
             raise self.empty()
+        names_stop = self.route.quirks.names_stop or self.route.base_url in _naming_stops
+        if not self.complete and (names_stop or "finish_reason" in self._first_choice):
+            self.end_without_reason()
         self.complete = self.ended = True
 
+    def _read_messages(self, choices: list[Json]) -> None:
+        """A whole answer. Some gateways put its text in the first choice and its calls in the next."""
+        messages = [choice.get("message") or {} for choice in choices]
+        calls = [call for message in messages for call in message.get("tool_calls") or ()]
+        self._read_delta(messages[0] | {"tool_calls": [call | {"index": n} for n, call in enumerate(calls)]})
+
+    def _read_finish(self, choice: Json) -> None:
+        if choice.get("error"):
+            raise self.failure({"error": choice["error"]})
+        if (reason := choice.get("finish_reason")) not in NO_REASON:
+            _naming_stops.add(self.route.base_url)
+            # A router may report a plain stop, and the upstream's true reason beside it.
+            native = str(choice.get("native_finish_reason")).lower()
+            if native in FAILURES or STOPS.get(native) in ("length", "refusal"):
+                self.end_turn(native)
+            self.end_turn(reason)
+
+    def _read_usage(self, reported: Json) -> None:
+        with decoding.if_readable:
+            usage = read_usage(reported, "prompt_tokens", "completion_tokens")
+            # A gateway may follow the true counts with zeros.
+            if usage.input_tokens or usage.output_tokens or self.usage is None:
+                self.usage, self.cost = usage, read_cost(reported)
+
     def _read_delta(self, delta: Json) -> None:
-        field = next((name for name in _REASONING_FIELDS if delta.get(name)), None)
+        field = next(
+            (name for name in _REASONING_FIELDS if delta.get(name) and type(delta[name]) is str), None
+        )
         if field:
             self.add_reasoning("reasoning", delta[field])
             self.blocks["reasoning"].opaque["field"] = field
@@ -226,8 +258,13 @@ class Decoder(decoding.Decoder):
         if refusal := delta.get("refusal"):
             self.stop = "refusal"
             self.add_text("text", refusal)
-        for fragment in delta.get("tool_calls") or ():
-            self._read_call(fragment)
+        if fragments := delta.get("tool_calls"):
+            for fragment in fragments:
+                self._read_call(fragment)
+        elif function := delta.get("function_call"):
+            self._read_call({"function": function})
+        if delta.get("audio"):
+            self.cannot_read("audio")
 
     def _read_content(self, content: Any) -> None:
         if not isinstance(content, list):
@@ -238,8 +275,12 @@ class Decoder(decoding.Decoder):
                 self.add_reasoning("reasoning", "".join(piece.get("text", "") for piece in part["thinking"]))
             elif part.get("type") == "reasoning":
                 self.add_reasoning("reasoning", "".join(piece.get("text", "") for piece in part["summary"]))
+            elif part.get("type") == "refusal":
+                self._read_delta(part)
+            elif "text" in part:
+                self.add_text("text", part["text"])
             else:
-                self.add_text("text", part.get("text"))
+                self.cannot_read(part.get("type"))
 
     def _keep_detail(self, detail: Json) -> None:
         """Fragments of one block are joined, since a signature covers the whole of its text."""
@@ -254,18 +295,26 @@ class Decoder(decoding.Decoder):
                 last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
 
     def _read_call(self, fragment: Json) -> None:
-        """Hosts leave out `index` or `id`, or give every call the same index."""
+        """Hosts leave out `index` or `id`, give every call the same one, or every fragment a new one."""
         function = fragment.get("function") or {}
         index, call_id, name = fragment.get("index"), fragment.get("id"), function.get("name")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else encoding.dump(arguments)
         block = self._calls.get(index)
-        if block and name and block.name and (call_id != block.id if call_id else index is None):
-            block = None
+        if block is None and not name:
+            latest = self._calls.get(None)
+            block = latest if latest and call_id in (None, "", latest.id) else None
+        elif block and name and block.name and arguments.lstrip()[:1] in ("", "{"):
+            is_another = name != block.name or (call_id != block.id if call_id else index is None)
+            block = None if is_another else block
         if block is None:
+            if not (name or call_id or arguments):
+                return
             block = self.open_call(len(self.blocks), call_id, name)
         elif name and not block.name:
             block.name = decoding.label(name) or ""
         self._calls[index] = self._calls[None] = block
-        if arguments := function.get("arguments"):
-            block.pieces.append(arguments if isinstance(arguments, str) else encoding.dump(arguments))
+        if arguments:
+            block.pieces.append(arguments)
         if extra := fragment.get("extra_content"):
             block.opaque["extra_content"] = extra

@@ -1,6 +1,7 @@
 """What every wire's decoder shares: framing, JSON, gathering parts, and deciding how the turn ended."""
 
 import codecs
+import contextlib
 import json
 import os
 from collections.abc import Hashable, Mapping
@@ -15,11 +16,14 @@ from nbprovider.reply import Stop, Usage
 from nbprovider.wire.arguments import is_cut_off, parse_arguments
 from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.sse import MAX_EVENT_BYTES, EventTooLarge, Lines, ServerSentEvents
+from nbprovider.wire.stops import FAILURES, STOPS
 from nbprovider.wire.target import Target
 
 MAX_RESPONSE_BYTES = 256 * 2**20
 # What reading an event of the wrong shape raises.
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+# Around the reading of usage and the like, which is not worth an answer. Unread usage is estimated.
+if_readable = contextlib.suppress(*_MISSHAPEN)
 
 
 class Block:
@@ -42,7 +46,7 @@ class Decoder:
 
     framing: ClassVar[type[Lines]] = ServerSentEvents
     whole_body_starts: ClassVar[bytes] = b"{[<"
-    # The wire's reasons for stopping, other than a normal finish.
+    # The wire's own reasons for stopping, beside those of `STOPS`.
     stops: ClassVar[Mapping[str, Stop]] = {}
 
     def __init__(self, route: Target, emit: Emit) -> None:
@@ -51,6 +55,14 @@ class Decoder:
         # `complete`: the model finished its turn. `ended`: nothing more is worth waiting for.
         self.complete = self.ended = False
         self.stop: Stop = "end"
+        # The model stopped midway, and goes on if it is sent its own turn.
+        self.paused = False
+        # What the user should be told: why the answer is incomplete, and which parts were not read.
+        self.notes: list[str] = []
+        # How many parts have begun, read or not. With the output, it tells work from keep-alives.
+        self.parts_begun = 0
+        self._unread: list[str] = []
+        self._stray_words = ""
         self.usage: Usage | None = None
         self.cost: float | None = None
         self.tier: str | None = None
@@ -94,7 +106,9 @@ class Decoder:
         except ValueError:
             if (marker := payload.strip()) in (b"[DONE]", b""):
                 return self.on_done_marker() if marker else None
-            event = self.parse(payload)
+            return self._read_irregular(payload)
+        if type(event) is not dict:
+            return self._read_irregular(payload)
         if event.get("error"):
             raise self.failure(event)
         return self.on_event(event)
@@ -110,12 +124,18 @@ class Decoder:
         elif not self.ended:
             self._read_unterminated_event()
         if not self.complete:
-            cause = "the response ended before the model finished"
+            cause = f"the response ended before the model finished{self._stray_words}"
             raise BrokenStream(self.route.provider.name, None, cause, "Run it again.")
         try:
-            return self._parts()
+            parts = self._parts()
         except _MISSHAPEN:
             raise self.unreadable("the response holds a malformed tool call") from None
+        if self._unread:
+            cause = f"the response holds a part that cannot be shown: {', '.join(self._unread)}"
+            if self.stop == "end" and all(isinstance(part, Reasoning) for part in parts):
+                raise UnreadableResponse(self.route.provider.name, None, cause, "Ask for text instead.")
+            self.notes.append(cause)
+        return parts
 
     def add_text(self, key: Hashable, text: Any) -> None:
         if text:
@@ -130,13 +150,41 @@ class Decoder:
 
     def open_call(self, key: Hashable, id: Any, name: Any) -> Block:
         call_id = _whole_characters(id or f"call_{os.urandom(8).hex()}")
-        block = self.blocks[key] = Block(ToolCall, call_id, _whole_characters(name or ""))
-        self.emit(ToolCallStarted(block.id, block.name))
+        block = Block(ToolCall, call_id, _whole_characters(name or ""))
+        if not any((other.id, other.name) == (block.id, block.name) for other in self.blocks.values()):
+            self.emit(ToolCallStarted(block.id, block.name))
+        self.blocks[key] = block
         return block
 
+    def cannot_read(self, kind: Any) -> None:
+        """For a part of the response that is on none of the wire's lists. It is named, never just dropped."""
+        if (name := f"`{(label(kind) or 'untyped')[:40]}`") not in self._unread and len(self._unread) < 8:
+            self._unread.append(name)
+
     def end_turn(self, reason: Any) -> None:
+        """`reason` is the provider's word. A good end, which gateways add, never replaces a bad one."""
         self.complete = True
-        self.stop = self.stops.get(reason, self.stop)
+        word = str(reason).lower()
+        stop = self.stops.get(str(reason)) or STOPS.get(word)
+        if stop is None and word in FAILURES:
+            raise self.failure({"error": {"message": f"the model stopped with `{reason}`", "code": word}})
+        if self.stop in ("end", "tool_calls"):
+            self.stop = stop or "incomplete"
+            if self.stop == "incomplete":
+                self.notes.append(f"the provider ended it with `{(label(reason) or '?')[:80]}`")
+
+    def end_without_reason(self) -> None:
+        """The stream closed in good order, but without the reason that this host gives for an end."""
+        self.complete = True
+        calls = [block for block in self.blocks.values() if block.kind is ToolCall]
+        # Arguments show by themselves whether they are whole.
+        if (
+            self.stop == "end"
+            and not (calls and calls[-1].pieces)
+            and self.route.quirks.names_stop is not False
+        ):
+            self.stop = "incomplete"
+            self.notes.append(f"the provider never said that it had finished{self._stray_words}")
 
     def failure(self, body: Any, kind: str = "") -> ProviderError:
         return classify(self.route.provider, None, {"x-amzn-errortype": kind}, json.dumps(body))
@@ -154,6 +202,33 @@ class Decoder:
         return sum(
             len(piece) for block in self.blocks.values() for piece in block.pieces if type(piece) is str
         )
+
+    @property
+    def progress(self) -> tuple[int, int, int]:
+        """Changes while the model works, and not for keep-alives of any form."""
+        return self.output_characters, self.parts_begun + len(self.blocks), len(self._whole.strip())
+
+    def _read_irregular(self, payload: bytes) -> None:
+        """An event that is not one JSON object in plain UTF-8."""
+        if b"{" not in payload and b"}" not in payload:
+            # `null`, or a word. If the stream then breaks, the word may be why.
+            if b" " in payload.strip():
+                self._stray_words = f", after: {readable(payload.decode(errors='replace'))}"
+            return
+        try:
+            event = self.parse(payload)
+        except ValueError:
+            # Events with no blank line between them.
+            if len(lines := payload.split(b"\n")) == 1:
+                raise
+            for line in lines:
+                if not self.ended:
+                    self.on_payload(line)
+            return
+        for member in event if isinstance(event, list) else [event]:
+            if member.get("error"):
+                raise self.failure(member)
+            self.on_event(member)
 
     def _add(self, block: Block, text: str) -> str:
         if type(text) is not str:
@@ -185,7 +260,7 @@ class Decoder:
             raise self.unreadable(f"the response is a web page: {readable(payload.decode(errors='replace'))}")
         try:
             body = self.parse(payload)
-            if isinstance(body, list) or body.get("error"):
+            if isinstance(body, list) or body.get("error") or _is_bare_error(body):
                 raise self.failure(body)
             self.on_whole(body)
         except _MISSHAPEN:
@@ -200,25 +275,46 @@ class Decoder:
 
     def _parts(self) -> tuple[Part, ...]:
         parts: list[Part] = []
-        cut = []
-        for block in self.blocks.values():
+        for block in self._distinct_blocks():
             text, opaque = "".join(block.pieces), block.opaque or None
             if block.kind is ToolCall:
-                text = _whole_characters(text)
-                arguments = parse_arguments(text)
-                unfinished = arguments is None or not text.strip()
-                if (self.stop == "length" and unfinished) or (arguments is None and is_cut_off(text)):
-                    cut.append((block.id, block.name))
-                parts.append(ToolCall(block.id, block.name, arguments, text * (arguments is None), opaque))
+                parts += self._calls_in(block)
             elif block.kind is Reasoning and (text or opaque):
                 parts.append(Reasoning(text, opaque))
             elif text:
                 parts.append(Text(text, opaque=opaque))
-        if cut:
+        calls = [part for part in parts if isinstance(part, ToolCall)]
+        if cut := [(call.id, call.name) for call in calls if self._is_cut(call)]:
             raise OutputTruncated(cut)
-        if self.stop == "end" and any(isinstance(part, ToolCall) for part in parts):
+        if calls and self.stop == "end":
             self.stop = "tool_calls"
+        elif not calls and self.stop == "tool_calls":
+            self.stop = "incomplete"
+            self.notes.append("the provider said that a tool was called, but sent no call")
         return tuple(parts)
+
+    def _distinct_blocks(self) -> list[Block]:
+        """A call that was sent again, under the same id and name, is joined to its first sending."""
+        distinct: dict[Hashable, Block] = {}
+        for block in self.blocks.values():
+            first = distinct.setdefault((block.id, block.name) if block.kind is ToolCall else block, block)
+            if first is not block:
+                first.pieces += block.pieces
+                first.opaque = block.opaque | first.opaque
+        return list(distinct.values())
+
+    def _calls_in(self, block: Block) -> list[ToolCall]:
+        text, opaque = _whole_characters("".join(block.pieces)), block.opaque or None
+        found = parse_arguments(block.pieces if text == "".join(block.pieces) else [text])
+        if not found or (self.stop in ("length", "incomplete") and not text.strip()):
+            return [ToolCall(block.id, block.name, None, text, opaque)]
+        others = [ToolCall(f"{block.id}_{n}", block.name, more) for n, more in enumerate(found[1:], 2)]
+        return [ToolCall(block.id, block.name, found[0], opaque=opaque), *others]
+
+    def _is_cut(self, call: ToolCall) -> bool:
+        return call.arguments is None and (
+            self.stop in ("length", "incomplete") or is_cut_off(call.malformed)
+        )
 
 
 def count(value: Any) -> int:
@@ -232,6 +328,13 @@ def count(value: Any) -> int:
 def label(value: Any) -> str | None:
     """An id, a tier or a reason, which is optional, so that anything odd is no value."""
     return value if isinstance(value, str) and value.isascii() and 0 < len(value) < 512 else None
+
+
+def _is_bare_error(body: Json) -> bool:
+    """Words where an answer should be, as gateways send under status 200."""
+    return any(
+        isinstance(body.get(key), str) and body[key] for key in ("message", "detail", "msg")
+    ) and not any(body.get(key) for key in ("choices", "content", "output", "candidates"))
 
 
 def _whole_characters(text: str) -> str:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ class Access(NamedTuple):
     # Blank: the provider's own header, or `Authorization: Bearer`.
     key_header: str = ""
     listing_headers: Callable[[Quirks], dict[str, str]] = lambda quirks: {}
+
+
+_PROCESS = os.urandom(16)
 
 
 class Encoded(NamedTuple):
@@ -68,8 +72,15 @@ def opaque(part: Text | Reasoning | ToolCall) -> Json:
     return dict(part.opaque or ())
 
 
-def cache_key(request: Request) -> str:
-    """The same for a chat in every kernel, and short enough for every provider."""
+def session_id(chat: str | None) -> str:
+    """One value for each conversation of this process."""
+    return "nbprovider-" + hashlib.sha256(_PROCESS + to_bytes(chat)).hexdigest()[:32]
+
+
+def cache_key(request: Request, quirks: Quirks) -> str:
+    """The same for a chat in every kernel, unless it must match a session header. Short enough for all."""
+    if quirks.session_header:
+        return session_id(request.chat)
     name = f"{request.chat or ''}\n{'repair' if request.purpose == 'repair' else ''}"
     return "nbprovider-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
 

@@ -1,17 +1,18 @@
 """Ollama's native chat API, the only one of its APIs that can refuse a long prompt rather than cut it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from nbprovider.errors import InputError
 from nbprovider.messages import Json, Message, Reasoning, Text, ToolResult
-from nbprovider.reply import Stop, Usage
+from nbprovider.reply import Usage
 from nbprovider.request import Request
 from nbprovider.spelling import suggest
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.chat_completions import function_tools
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
+from nbprovider.wire.portable_schemas import for_grammar
 from nbprovider.wire.sse import Lines
 from nbprovider.wire.target import Target
 from nbprovider.wire.tokens import estimate_input
@@ -60,9 +61,9 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     body: Json = {"model": route.model, "messages": messages, "stream": stream, "options": options}
     body |= {"truncate": False, "shift": False}
     if request.tools:
-        body["tools"] = function_tools(request, strict=False)
+        body["tools"] = function_tools(request, route.quirks)
     if request.schema and route.quirks.schema_mode == "json_schema":
-        body["format"] = request.schema.schema
+        body["format"] = for_grammar(request.schema.schema, route.quirks)
     if request.effort:
         body["think"] = request.effort != "none" and request.effort
     return Encoded(f"{server_root(route.base_url)}/api/chat", body, {}, _placed(request.params))
@@ -122,7 +123,6 @@ class Decoder(decoding.Decoder):
 
     framing = Lines
     whole_body_starts = b"<"
-    stops: ClassVar[Mapping[str, Stop]] = {"length": "length"}
 
     def on_event(self, event: Json) -> None:
         message = event.get("message") or {}
@@ -133,8 +133,10 @@ class Decoder(decoding.Decoder):
             arguments = call["function"].get("arguments")
             block.pieces.append(arguments if isinstance(arguments, str) else encoding.dump(arguments))
         if event.get("done"):
-            self.end_turn(event.get("done_reason"))
+            # Older servers give no reason.
+            self.end_turn(event.get("done_reason") or "stop")
             self.ended = True
             self.served_model = decoding.label(event.get("model"))
             if "eval_count" in event or "prompt_eval_count" in event:
-                self.usage = Usage(count(event.get("prompt_eval_count")), count(event.get("eval_count")))
+                with decoding.if_readable:
+                    self.usage = Usage(count(event.get("prompt_eval_count")), count(event.get("eval_count")))

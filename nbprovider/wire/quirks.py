@@ -11,11 +11,12 @@ class Quirks(NamedTuple):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     takes_max_tokens: bool = True
     max_output: int | None = None
-    temperature: Literal["always", "without_reasoning", "never"] = "always"
+    temperature: Literal["always", "without_reasoning", "ignored_while_reasoning", "never"] = "always"
     usage_opt_in: bool = True
     sends_store: bool = False
     system_as_instructions: bool = False
     stream_only: bool = False
+    system_role: bool = True
     session_header: str | None = None
     messages_version: str = "2023-06-01"
     fast_field: Literal["service_tier", "speed"] | None = None
@@ -23,7 +24,14 @@ class Quirks(NamedTuple):
     # Input and output
     images: bool = True
     documents: bool = True
+    chat_document_part: Literal["file", "image_url", "document_url"] = "file"
     schema_mode: Literal["json_schema", "json_object", "prompt"] = "json_schema"
+    # Most hosts enforce a schema with a grammar, which shuts out tool calls and cannot hold every pattern.
+    schema_with_tools: bool = False
+    any_schema_pattern: bool = False
+    tool_schema_references: bool = True
+    # Whether a stream always says why it ended. None: it does if it has shown that it can.
+    names_stop: bool | None = True
     strict_chat_tools: bool = False
     chat_tools_while_reasoning: bool = True
     tool_id_length: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
-from nbprovider.request import Request
+from nbprovider.request import Request, ToolSpec
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
@@ -14,6 +14,12 @@ from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
 
 ACCESS = encoding.Access()
+from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
+from nbprovider.wire.schemas import is_strict, output_format
+from nbprovider.wire.target import Target
+
+_LAST_EVENTS = tuple(f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled"))
+_ITEM_KINDS = {"message": Text, "reasoning": Reasoning, "function_call": ToolCall}
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 # The subscription backend refuses a request without instructions.
 _NEUTRAL_INSTRUCTIONS = "You are a helpful assistant."
@@ -25,13 +31,10 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     if quirks.system_as_instructions:
         body["instructions"] = request.system.text if request.system else _NEUTRAL_INSTRUCTIONS
     if request.tools:
-        body["tools"] = [
-            {"type": "function", **encoding.described(tool), "parameters": tool.parameters}
-            | {"strict": is_strict(tool.parameters)}
-            for tool in request.tools
-        ]
+        body["tools"] = [_function(tool, route) for tool in request.tools]
     if request.schema and quirks.schema_mode == "json_schema":
-        body["text"] = {"format": {"type": "json_schema", **output_format(*request.schema)}}
+        output = output_format(request.schema.name, for_grammar(request.schema.schema, quirks))
+        body["text"] = {"format": {"type": "json_schema", **output}}
     if request.max_tokens:
         body["max_output_tokens"] = request.max_tokens
     if request.temperature is not None:
@@ -46,7 +49,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     if request.fast:
         body["service_tier"] = "priority"
     if quirks.prompt_cache_key and request.cache != "off":
-        body["prompt_cache_key"] = encoding.cache_key(request)
+        body["prompt_cache_key"] = encoding.cache_key(request, quirks)
     if quirks.cache_breakpoints:
         # Always explicit: the implicit mode bills a write of every prompt.
         body["prompt_cache_options"] = options = {"mode": "explicit"}
@@ -61,6 +64,16 @@ def cache_rules(quirks: Quirks) -> CacheRules:
     if quirks.cache_breakpoints:
         return CacheRules(True, 30 * MINUTE, 12 * HOUR, keyed=True, marks_first_turn=False, turns_searched=1)
     return CacheRules(keyed=quirks.prompt_cache_key)
+
+
+def _function(tool: ToolSpec, route: Target) -> Json:
+    parameters = tool_parameters(tool, route.quirks)
+    return {
+        "type": "function",
+        **encoding.described(tool),
+        "parameters": parameters,
+        "strict": is_strict(parameters),
+    }
 
 
 def _input(request: Request, route: Target) -> list[Json]:
@@ -150,13 +163,17 @@ class Decoder(decoding.Decoder):
         elif kind == "response.function_call_arguments.delta":
             if block := self.blocks.get(_key(event)):
                 block.pieces.append(event["delta"])
+        elif kind == "response.function_call_arguments.done":
+            if (block := self.blocks.get(_key(event))) and event.get("arguments"):
+                block.pieces = [event["arguments"]]
         elif kind == "response.output_item.added":
+            self.parts_begun += 1
             self._block_for(_key(event), event["item"])
         elif kind == "response.output_item.done":
             self._finish_item(_key(event), event["item"])
-        elif kind in ("response.completed", "response.done", "response.incomplete", "response.failed"):
-            self._finish_response(event["response"], kind.removeprefix("response."))
-        elif kind == "error":
+        elif kind in _LAST_EVENTS:
+            self._finish_response(event.get("response") or {}, kind.removeprefix("response."))
+        elif kind in ("error", "response.error"):
             raise self.failure(event)
 
     def on_whole(self, body: Json) -> None:
@@ -170,6 +187,7 @@ class Decoder(decoding.Decoder):
             return self.blocks.get(key) or self.open_call(key, item.get("call_id"), item.get("name"))
         if kind in ("message", "reasoning"):
             return self.open(key, Text if kind == "message" else Reasoning)
+        self.cannot_read(kind)
         return None
 
     def _finish_item(self, key: Hashable, item: Json) -> None:
@@ -191,21 +209,28 @@ class Decoder(decoding.Decoder):
                 self.stop = "refusal"
             if not block.pieces:
                 self.add_text(key, "".join(part.get("text") or part.get("refusal") or "" for part in content))
+            for part in content:
+                if "text" not in part and "refusal" not in part:
+                    self.cannot_read(part.get("type"))
             block.opaque = _fields(item, "id", "phase")
 
     def _finish_response(self, response: Json, status: Any) -> None:
         if usage := response.get("usage"):
-            self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
+            with decoding.if_readable:
+                self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
+        # Gateways name the last event `completed`, whatever the status.
+        if status in ("completed", "done", None):
+            status = response.get("status") or "completed"
         if status == "failed" or response.get("error"):
             raise self.failure({"error": response.get("error") or "the response failed"})
-        if status in ("queued", "in_progress", "cancelled"):
+        if status in ("queued", "in_progress"):
             return
-        if not self.blocks:
-            for position, item in enumerate(response.get("output") or ()):
-                self._finish_item(position, item)
-        if "incomplete" in (status, response.get("status")):
-            reason = (response.get("incomplete_details") or {}).get("reason")
-            self.stop = "refusal" if reason == "content_filter" else "length"
+        # Some hosts send a kind of item only here, and others only as events.
+        streamed = {block.kind for block in self.blocks.values() if block.pieces or block.opaque}
+        for position, item in enumerate(response.get("output") or ()):
+            if _ITEM_KINDS.get(item.get("type")) not in streamed:
+                self._finish_item(("last", position), item)
+        self.end_turn((response.get("incomplete_details") or {}).get("reason") or status)
         self.tier = decoding.label(response.get("service_tier"))
         self.response_id = decoding.label(response.get("id"))
         self.served_model = decoding.label(response.get("model"))

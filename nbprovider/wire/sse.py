@@ -1,5 +1,7 @@
 """Splitting a byte stream into lines, and lines into server-sent events."""
 
+import json
+
 MAX_EVENT_BYTES = 32 * 2**20
 
 
@@ -34,12 +36,16 @@ class Lines:
 
 
 class ServerSentEvents(Lines):
-    """Yields each event's data. Every protocol repeats the event's name there, so names are skipped."""
+    """Yields each event's data. Every protocol repeats the event's name there, so names are skipped.
+
+    Servers mark a failure in three other ways, which are all restated as `{"error": ...}`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
         self._size = 0
+        self._is_error = False
 
     def feed(self, data: bytes) -> list[bytes]:
         events = []
@@ -50,8 +56,26 @@ class ServerSentEvents(Lines):
                 self._size += len(line)
                 if self._size > MAX_EVENT_BYTES:
                     raise EventTooLarge
-            elif not line and pending:
-                events.append(b"\n".join(pending))
-                pending.clear()
-                self._size = 0
+            elif not line:
+                if pending:
+                    event = b"\n".join(pending)
+                    events.append(_as_error(event) if self._is_error else event)
+                    pending.clear()
+                    self._size = 0
+                self._is_error = False
+            elif line[-5:] == b"error" and line[:6] == b"event:":
+                self._is_error = line[6:].strip() == b"error"
+            elif line[:6] == b"error:":
+                events.append(_as_error(line[6:]))
+            elif line[:1] == b"{" and b'"error"' in line:
+                events.append(line)
         return events
+
+
+def _as_error(data: bytes) -> bytes:
+    if b'"error"' in data:
+        return data
+    is_object = data.lstrip()[:1] == b"{"
+    return b'{"error":%b}' % (
+        data if is_object else json.dumps(data.decode(errors="replace").strip()).encode()
+    )

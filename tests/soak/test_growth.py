@@ -76,7 +76,7 @@ def draw(format):
 
 
 READERS = {
-    "arguments": (lambda text: (is_cut_off(text), parse_arguments(text)), JSON_UNITS),
+    "arguments": (lambda text: (is_cut_off(text), parse_arguments([text])), JSON_UNITS),
     "lenient JSON": (lambda text: read_json("[" + text), JSON_UNITS),
     "error body": (lambda text: classify(PROVIDER, 400, {}, text), [*"<*a-[ &", "<script", "<a ", "sk-"]),
     "error message": (

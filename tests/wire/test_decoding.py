@@ -176,7 +176,7 @@ def test_any_wrong_value_gives_a_reply_or_a_typed_error(wire, data):
 def test_garbage_gives_a_reply_or_a_typed_error(wire, garbage, position):
     raw = framed(wire, EVENTS[wire])
     try:
-        assert decode(wire, raw[:position], garbage, raw[position:])[1] in ("end", "tool_calls")
+        assert decode(wire, raw[:position], garbage, raw[position:])[1] in ("end", "tool_calls", "incomplete")
     except errors.NbProviderError as error:
         assert error.remedy
 

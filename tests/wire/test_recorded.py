@@ -58,9 +58,12 @@ def check(case, seen):
     if expected["error"]:
         assert isinstance(error, ProviderError)
         assert error.status == expected["error"]["status"]
-        # Only an echo of the rejected key may differ.
-        assert error.message.split("[masked]")[0] in (expected["error"]["message"] or error.message)
-        assert expected["error"]["message"] in (None, error.message) or "[masked]" in error.message
+        # Only an echo of the rejected key may differ, and a reason that is stated elsewhere in the body.
+        message = expected["error"]["message"] or error.message
+        if "[masked]" in error.message:
+            assert message.startswith(error.message.split("[masked]")[0])
+        else:
+            assert error.message == message or error.message.startswith(f"{message}: ")
         return
     if isinstance(error, OutputTruncated):
         assert "broken_arguments" in case["tags"]
