@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import json
 import os
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
@@ -20,6 +21,7 @@ from nbprovider.wire.stops import FAILURES, STOPS
 from nbprovider.wire.target import Target
 
 MAX_RESPONSE_BYTES = 256 * 2**20
+_KEEP_ALIVE = re.compile(rb"(?i)null|ping|alive|heartbeat|processing")
 # What reading an event of the wrong shape raises.
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 # Around the reading of usage and the like, which is not worth an answer. Unread usage is estimated.
@@ -125,6 +127,8 @@ class Decoder:
             self._read_unterminated_event()
         if not self.complete:
             cause = f"the response ended before the model finished{self._stray_words}"
+            if self._stray_words and not self.blocks:
+                raise self.unreadable(cause)
             raise BrokenStream(self.route.provider.name, None, cause, "Run it again.")
         try:
             parts = self._parts()
@@ -211,8 +215,8 @@ class Decoder:
     def _read_irregular(self, payload: bytes) -> None:
         """An event that is not one JSON object in plain UTF-8."""
         if b"{" not in payload and b"}" not in payload:
-            # `null`, or a word. If the stream then breaks, the word may be why.
-            if b" " in payload.strip():
+            # `null`, or words. If the stream then breaks, the words may be why.
+            if not _KEEP_ALIVE.search(payload):
                 self._stray_words = f", after: {readable(payload.decode(errors='replace'))}"
             return
         try:

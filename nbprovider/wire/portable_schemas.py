@@ -21,8 +21,8 @@ _MOST_EXPANSIONS = 500
 _ATOM = r"(?:[A-Za-z0-9 _:/@#,=-]|\\\.|\[(?:[A-Za-z0-9]-[A-Za-z0-9]|[A-Za-z0-9 _.])+-?\])"
 _REPEAT = r"(?:[*+?]|\{\d{1,2}(?:,\d{0,2})?\})?"
 _RUN = rf"(?:{_ATOM}{_REPEAT})++"
-# What every grammar compiler takes: anchored runs of plain characters and classes, in groups one deep.
-_PLAIN_PATTERN = re.compile(rf"\^(?:{_RUN}|\({_RUN}(?:\|{_RUN})*\){_REPEAT})++\$")
+# What every grammar compiler takes: anchored runs of plain characters and classes, in unrepeated groups.
+_PLAIN_PATTERN = re.compile(rf"\^(?:{_RUN}|\({_RUN}(?:\|{_RUN})*\)\??)++\$")
 
 
 def tool_parameters(tool: ToolSpec, quirks: Quirks) -> Json:

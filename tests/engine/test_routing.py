@@ -43,7 +43,7 @@ def with_spare(connect, type, **block):
         ("openrouter", Fail(503, headers={"x-should-retry": "false"}), ONCE),
         ("openrouter", Fail(400), ONCE),
         ("openrouter", Fail(404), ONCE),
-        ("openrouter", Fail(408), ONCE),
+        ("openrouter", Fail(409), RETRIED),
         ("openrouter", Fail(418), ONCE),
         ("openrouter", Raw(b"{not json", content_type="application/json"), ONCE),
         ("openrouter", json_error(200, {"choices": []}), RETRIED),

@@ -97,14 +97,15 @@ def _fragments(arguments):
     return [text[start : start + ARGUMENT_FRAGMENT] for start in range(0, len(text), ARGUMENT_FRAGMENT)]
 
 
-def plan(say, seen, cache):
+def plan(say, seen, cache, host):
     allowance = _Allowance(seen.limit)
     thoughts = allowance.take(_words(say.reasoning))
     pieces = allowance.take(_words(say.text) if say.pieces is None else say.pieces)
     calls = [
         PlannedCall(f"c{next(_serials):08}", call.name, allowance.take(_fragments(call.arguments)))
         for call in say.calls
-        if not allowance.exceeded
+        # A grammar for the answer leaves the model no way to write a call.
+        if not allowance.exceeded and not (seen.has_schema and host.answers_under_grammar)
     ]
     stop = "length" if allowance.exceeded else say.stop or ("tool_calls" if calls else "end")
     usage = {"input": seen.input_tokens, "output": -(-allowance.spent // CHARACTERS_PER_TOKEN)}

@@ -24,6 +24,8 @@ class Host:
     extra_fields: tuple = ()  # known here, though not to OpenAI
     refused_fields: tuple = ()
     unknown_field: tuple = (400, "Unknown parameter: '{field}'.", "unknown_parameter")
+    answers_under_grammar: bool = False  # whether a schema is compiled, as llama.cpp does
+    schema_with_tools: bool = True
     # The rest describes its Chat Completions.
     limit_fields: tuple = ("max_completion_tokens", "max_tokens")
     developer_role: bool = False
@@ -33,6 +35,7 @@ class Host:
     call_id_prefix: str = "call_"
     always_reports_usage: bool = False
     user_may_follow_tool: bool = True
+    pdf_part: str = "file"
 
 
 _openai = {
@@ -47,7 +50,13 @@ _deepseek = {
     "limit_fields": ("max_tokens",),
     "reasoning_replay": "reasoning_content",
 }
-_local = {"wires": SSE, "limit_fields": ("max_tokens",), "reasoning_field": "reasoning", "caches": False}
+_local = {
+    "wires": SSE,
+    "limit_fields": ("max_tokens",),
+    "reasoning_field": "reasoning",
+    "caches": False,
+    "answers_under_grammar": True,
+}
 
 HOSTS = {
     host.name: host
@@ -110,6 +119,7 @@ HOSTS = {
             "groq",
             refused_fields=("prompt_cache_key", *OPENAI_ONLY),
             unknown_field=(400, "property '{field}' is unsupported", None),
+            schema_with_tools=False,
             reasoning_field="reasoning",
         ),
         Host(
@@ -132,6 +142,7 @@ HOSTS = {
             call_id_pattern=r"[a-zA-Z0-9]{9}",
             call_id_prefix="",
             user_may_follow_tool=False,
+            pdf_part="document_url",
             always_reports_usage=True,
         ),
         Host("perplexity", limit_fields=("max_tokens",), always_reports_usage=True, caches=False),
@@ -148,6 +159,8 @@ HOSTS = {
             ),
             reasoning_field=None,
             reasoning_replay="extra_content",
+            schema_with_tools=False,
+            pdf_part="image_url",
         ),
         Host("ollama", **_local | {"wires": ("ollama_chat", *SSE)}, key_headers=()),
         Host("lmstudio", **_local),
@@ -156,6 +169,7 @@ HOSTS = {
             SSE,
             key_headers=("authorization", "x-api-key"),
             extra_fields=("chat_template_kwargs", "top_k", "min_p"),
+            answers_under_grammar=True,
             developer_role=True,
         ),
     ]

@@ -47,7 +47,7 @@ class Claude:
 
 
 _five = Claude(("adaptive", "disabled"), forced_tool=True, binds=False)
-_four_seven = replace(_five, thinks_by_default=False, fast=True)
+_four_seven = replace(_five, thinks_by_default=False)
 _four_six = replace(
     _four_seven,
     thinking_types=("adaptive", "enabled", "disabled"),
@@ -60,7 +60,6 @@ _four_five = replace(
     thinking_types=("enabled", "disabled"),
     efforts=(),
     prefill=True,
-    fast=False,
     max_output=64_000,
     window=200_000,
     cache_minimum=4096,
@@ -81,7 +80,7 @@ CLAUDES = {
     "opus-4-8": _four_seven,
     "opus-4-7": replace(_four_seven, cache_minimum=2048),
     "opus-4-6": replace(_four_six, cache_minimum=4096),
-    "sonnet-4-6": replace(_four_six, fast=False),
+    "sonnet-4-6": _four_six,
     "opus-4-5": replace(_four_five, efforts=EFFORTS[:3]),
     "sonnet-4-5": replace(_four_five, cache_minimum=1024),
     "haiku-4-5": _four_five,

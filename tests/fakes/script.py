@@ -19,7 +19,7 @@ class Say:
     text: str = ""
     reasoning: str = ""
     calls: Sequence[Call] = ()
-    stop: str | None = None  # "length" or "refusal"
+    stop: str | None = None  # "length", "refusal", "incomplete", or Claude's "paused"
     usage: dict | None = None  # input (including the cache), output, cached, written
     tier: str | None = None  # the tier served, if not the one asked for
     cost: float | None = None

@@ -53,6 +53,7 @@ class Seen:
     model: str | None = None
     stream: bool = False
     limit: int | None = None  # of output tokens
+    has_schema: bool = False  # whether a local server would answer under a grammar
     tool_names: list = field(default_factory=list)
     attachments: list = field(default_factory=list, repr=False)
     blocks: list = field(default_factory=list, repr=False)

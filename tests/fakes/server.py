@@ -135,7 +135,7 @@ class FakeServer:
         wire = PROTOCOLS[seen.wire].wire
         cached = self._cache.look_up(self.host, seen, self.now)
         cached.diagnostics = diagnose(self, seen, cached)
-        answer = plan(say, seen, cached)
+        answer = plan(say, seen, cached, self.host)
         if seen.truncated:
             answer.usage["input"] = ollama_window(self, seen)
         seen.usage, seen.reply_id = answer.usage, wire.reply_id(answer)

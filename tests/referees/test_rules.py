@@ -150,7 +150,7 @@ REFUSED = [
     (RESPONSES.but(input="word" * 1_050_001), "exceeds the context window"),
     # Strict schemas
     (strict(CLOSED, "a.b"), "Invalid tool name"),
-    (strict({"type": "string"}), "root must be an object"),
+    (strict({"type": "string", "properties": {}}), "root must be an object"),
     (strict(CLOSED | {"required": []}), "'required' must list"),
     (strict(having({"type": "object", "properties": {}})), "'additionalProperties' must be false"),
     (strict(having({"type": "string", "default": "a"})), "'default'"),
@@ -189,7 +189,17 @@ REFUSED = [
     (CHAT.on("mistral").but(max_completion_tokens=5), "Extra inputs"),
     (CHAT.on("together").but(messages=[{"role": "developer", "content": "a"}]), "developer"),
     (CHAT.on("deepseek").but(tools=CHAT_TOOLS, tool_choice="required"), "tool_choice"),
-    (CHAT.on("deepseek").but(model="deepseek-v4-pro", reasoning_effort="low"), "reasoning_effort 'low'"),
+    (CHAT.on("mistral").but(reasoning_effort="low"), "reasoning_effort 'low'"),
+    (CHAT.on("groq").but(tools=CHAT_TOOLS, response_format={"type": "json_object"}), "cannot be combined"),
+    (
+        CHAT.on("deepseek").but(tools=CHAT_TOOLS, messages=[USER, assistant(TEXT), USER]),
+        "must be passed back",
+    ),
+    (
+        CHAT.but(tools=[{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]),
+        "missing properties",
+    ),
+    (MESSAGES.but(model="claude-opus-4-7", speed="fast"), "is not supported for claude-opus-4-7"),
     (CHAT.on("xai").but(model="grok-2-latest", reasoning_effort="low"), "reasoningEffort"),
     # Messages
     (OLD_CLAUDE.but(temperature=1).with_headers({"anthropic-version": "2026-10-21"}), "2026-10-21"),

@@ -94,9 +94,13 @@ def framed(wire, events):
     return b"".join((b"%b\n" if wire == "ollama_chat" else b"data: %b\n\n") % dump(event) for event in events)
 
 
+def target(wire):
+    return route_for(PROVIDER, "m")._replace(wire=wire)
+
+
 def decode(wire, *pieces):
     events = []
-    decoder = wire_named(wire).Decoder(route_for(PROVIDER, "m")._replace(wire=wire), events.append)
+    decoder = wire_named(wire).Decoder(target(wire), events.append)
     for piece in pieces:
         decoder.feed(piece)
     return decoder.finish(), decoder.stop, decoder.usage, events

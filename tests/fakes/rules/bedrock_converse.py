@@ -147,6 +147,8 @@ def _check_schemas(seen):
                 schemas.check_claude(schema, f"tool '{block.content['name']}'")
     if output := seen.json.get("outputConfig", {}).get("textFormat"):
         require("fable" not in seen.model, "This model doesn't support outputConfig.textFormat.")
+        refuses = re.search(r"claude-(opus-4-[78]|sonnet-5(?!-\d\b))", seen.model)
+        require(not refuses, "output_config.format: Extra inputs are not permitted")
         schemas.check_claude(
             json.loads(output["structure"]["jsonSchema"]["schema"]), "outputConfig.textFormat"
         )

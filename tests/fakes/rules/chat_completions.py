@@ -26,6 +26,8 @@ def for_sdk(seen, host):
                 for p in message["content"]
                 if p.get("type") != "thinking" or host.reasoning_field != "content"
             ]
+            if host.pdf_part == "document_url":
+                kept = [{"type": "text", "text": ""} if p.get("type") == host.pdf_part else p for p in kept]
             message["content"] = [without(part, *passed_through) for part in kept]
         if host.reasoning_replay == "extra_content" and message.get("tool_calls"):
             message["tool_calls"] = [without(call, "extra_content") for call in message["tool_calls"]]
@@ -57,7 +59,9 @@ def check(server, seen):
         host.user_may_follow_tool or ("tool", "user") not in order, "Unexpected role 'user' after role 'tool'"
     )
     common.check_media(seen)
-    _check_schemas(body)
+    mixed = seen.has_schema and body.get("tools")
+    require(host.schema_with_tools or not mixed, "json mode cannot be combined with tool/function calling")
+    _check_schemas(host, body)
     _check_model(host, seen)
     for message in body["messages"]:
         _check_message(host, message)
@@ -65,12 +69,15 @@ def check(server, seen):
             REPLAY[host.reasoning_replay](server, seen, message)
 
 
-def _check_schemas(body):
+def _check_schemas(host, body):
     for tool in body.get("tools", []):
+        schemas.check_parameters(tool["function"]["parameters"], f"function '{tool['function']['name']}'")
         if tool["function"].get("strict"):
             schemas.check_openai(tool["function"]["parameters"], f"function '{tool['function']['name']}'")
     if output := body.get("response_format", {}).get("json_schema"):
         common.check_name(output["name"], "format")
+        if host.answers_under_grammar:
+            schemas.check_grammar(output["schema"])
         if output.get("strict"):
             schemas.check_openai(output["schema"], f"response_format '{output['name']}'")
 
@@ -92,9 +99,11 @@ def _check_model(host, seen):
             body.get("tool_choice", "auto") in ("auto", "none"),
             "Thinking mode does not support this tool_choice.",
         )
-    if host.name == "deepseek":
-        efforts = (None, "high", "max", *(["low"] if "flash" in seen.model else []))
-        require(effort in efforts, f"reasoning_effort '{effort}' is not supported with {seen.model}.")
+    if host.name == "mistral":
+        require(
+            effort in (None, "none", "high"),
+            f"reasoning_effort '{effort}' is not supported with {seen.model}.",
+        )
     if host.name == "openrouter":
         require(len(body.get("session_id", "")) <= 256, "session_id is too long.")
         claude.check_markers(seen)
@@ -115,10 +124,12 @@ def _check_message(host, message):
         require(said, "An assistant message needs 'content' or 'tool_calls'.")
     for part in parts(message):
         if part["type"] == "file":
+            require(host.pdf_part == "file", "Invalid content part type: file", host.unknown_field[0])
             is_pdf = part["file"]["file_data"].startswith("data:application/pdf;")
             require(is_pdf and part["file"].get("filename"), "A file must be a PDF, with a 'filename'.")
         elif part["type"] == "image_url":
-            require(part["image_url"]["url"].startswith("data:image/"), "An image_url must hold an image.")
+            kinds = ("data:image/", *["data:application/pdf;"] * (host.pdf_part == "image_url"))
+            require(part["image_url"]["url"].startswith(kinds), "An image_url must hold an image.")
 
 
 def _issued_reasoning(server, message):
@@ -130,7 +141,7 @@ def _check_reasoning_content(server, seen, message):
     issued, sent = _issued_reasoning(server, message), message.get("reasoning_content")
     problem = "The reasoning_content in the thinking mode must be passed back to the API."
     require(not issued or sent == issued, problem)
-    if issued is None and message.get("tool_calls") and _is_thinking_deepseek(server.host, seen):
+    if (message.get("tool_calls") or seen.tool_names) and _is_thinking_deepseek(server.host, seen):
         require(sent is not None, problem)
 
 

@@ -1,5 +1,6 @@
 """Ollama's native chat API. The real server silently ignores an unknown field; this one refuses it."""
 
+from tests.fakes.rules import schemas
 from tests.fakes.seen import require
 
 FIELDS = {
@@ -23,6 +24,11 @@ def check(server, seen):
     require(body.keys() <= FIELDS, f"unknown fields {sorted(body.keys() - FIELDS)}")
     require(body.get("think", False) in (True, False, "low", "medium", "high", "max"), "invalid think value")
     require(isinstance(body.get("format", {}), dict) or body["format"] == "json", "invalid format")
+    schemas.check_grammar(body.get("format"))
+    seen.has_schema = "format" in body
+    for tool in body.get("tools") or []:
+        for schema, _ in schemas.walk(tool["function"]["parameters"]):
+            require(not schema.keys() & {"$ref", "const"}, "the model would see an empty schema")
     for message in body["messages"]:
         require(message.keys() <= MESSAGE_FIELDS, f"unknown fields {sorted(message.keys() - MESSAGE_FIELDS)}")
         require(message["role"] in ("system", "user", "assistant", "tool"), f"invalid role {message['role']}")

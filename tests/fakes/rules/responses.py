@@ -40,6 +40,8 @@ def check(server, seen):
     common.check_pairing(seen, r".{1,64}", merges_turns=True)
     common.check_media(seen)
     for tool in body.get("tools", []):
+        if tool["type"] == "function":
+            schemas.check_parameters(tool["parameters"], f"function '{tool['name']}'")
         if tool.get("strict"):
             schemas.check_openai(tool["parameters"], f"function '{tool['name']}'")
     output = body.get("text", {}).get("format", {})

@@ -44,6 +44,22 @@ def _target(root, reference, owner):
     return node
 
 
+def check_parameters(root, owner):
+    """What holds for a tool, strict or not."""
+    require("properties" in root, f"Invalid schema for {owner}: object schema missing properties.")
+    for schema, _ in walk(root):
+        itemless = _has_type(schema, "array") and "items" not in schema
+        require(not itemless, f"Invalid schema for {owner}: array schema missing items.")
+
+
+def check_grammar(root):
+    """llama.cpp's compiler takes only anchored patterns, with no escapes for classes and no lookaround."""
+    for schema, _ in walk(root):
+        pattern = schema.get("pattern", "^$")
+        compiles = re.fullmatch(r"\^.*\$", pattern) and not re.search(r"\\[dwsDWSb]|\(\?", pattern)
+        require(compiles and schema.get("maxLength", 0) < 2000, "model runner has unexpectedly stopped", 500)
+
+
 def check_openai(root, owner):
     def need(condition, problem):
         require(condition, f"Invalid schema for {owner}: {problem}.", code="invalid_json_schema")

@@ -6,7 +6,14 @@ from tests.fakes.signatures import sign_thinking
 from tests.fakes.wires import sse
 
 CONTENT_TYPE = "text/event-stream"
-STOP = {"end": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
+STOP = {
+    "end": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "refusal": "refusal",
+    "paused": "pause_turn",
+    "incomplete": "compaction",
+}
 DELTAS = {
     "thinking": ("thinking_delta", "thinking", {"thinking": "", "signature": ""}),
     "text": ("text_delta", "text", {"text": ""}),

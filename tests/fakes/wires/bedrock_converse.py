@@ -11,7 +11,13 @@ from tests.fakes.signatures import sign_thinking
 from tests.fakes.wires.anthropic_messages import shown_thoughts
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
-STOP = {"end": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "refusal": "content_filtered"}
+STOP = {
+    "end": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "refusal": "content_filtered",
+    "incomplete": "interrupted",
+}
 DOCUMENT_TYPES = {"txt": "text/plain", "md": "text/markdown", "csv": "text/csv", "html": "text/html"}
 STRING_HEADER = 7
 

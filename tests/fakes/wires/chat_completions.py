@@ -7,7 +7,13 @@ from tests.fakes.wires import sse
 from tests.fakes.wires.responses import served_tier
 
 CONTENT_TYPE = "text/event-stream"
-FINISH = {"end": "stop", "tool_calls": "tool_calls", "length": "length", "refusal": "content_filter"}
+FINISH = {
+    "end": "stop",
+    "tool_calls": "tool_calls",
+    "length": "length",
+    "refusal": "content_filter",
+    "incomplete": "abort",
+}
 OPENROUTER_STATUS = {"rate_limit_exceeded": 429, "payment_required": 402, "context_length_exceeded": 400}
 
 
@@ -20,6 +26,7 @@ def read(seen, host):
     body = seen.json
     seen.model, seen.stream = body["model"], bool(body.get("stream"))
     seen.limit = next((body[name] for name in host.limit_fields if body.get(name) is not None), None)
+    seen.has_schema = body.get("response_format", {}).get("type", "text") != "text"
     for tool in body.get("tools") or []:
         seen.add_tool(tool["function"]["name"], tool["function"])
         _read_marker(seen, tool)
@@ -32,6 +39,8 @@ def read(seen, host):
                 seen.add_data_url(role, part["image_url"]["url"], index)
             elif part["type"] == "file":
                 seen.add_data_url(role, part["file"]["file_data"], index)
+            elif part["type"] == "document_url":
+                seen.add_data_url(role, part["document_url"], index)
             elif part["type"] == "text" and role != "tool":
                 seen.add_text(role, part["text"], index)
             _read_marker(seen, part)

@@ -48,7 +48,7 @@ def _line(seen, **message):
 def _ending(answer):
     return {
         "done": True,
-        "done_reason": "length" if answer.stop == "length" else "stop",
+        "done_reason": {"length": "length", "incomplete": "unload"}.get(answer.stop, "stop"),
         "prompt_eval_count": answer.usage["input"],
         "eval_count": answer.usage["output"],
     }

@@ -6,7 +6,11 @@ from tests.fakes.signatures import seal
 from tests.fakes.wires import sse
 
 CONTENT_TYPE = "text/event-stream"
-INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
+INCOMPLETE = {
+    "incomplete": "reasoning_deadline_exceeded",
+    "length": "max_output_tokens",
+    "refusal": "content_filter",
+}
 
 
 def items(body):
