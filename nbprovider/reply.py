@@ -62,9 +62,23 @@ class Reply:
     cut_by_budget: bool = False
     # The model's id as the provider reported it, if it did.
     served_model: str | None = None
+    # It is `incomplete`, and the model goes on if it is sent this turn back.
+    paused: bool = False
 
     def noting(self, *notes: str) -> "Reply":
         return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    def continued_by(self, rest: "Reply") -> "Reply":
+        """This paused reply and the next, as one."""
+        return replace(
+            rest,
+            message=replace(self.message, parts=self.message.parts + rest.message.parts),
+            usage=self.usage + rest.usage if self.usage and rest.usage else None,
+            cost=None if self.cost is None or rest.cost is None else self.cost + rest.cost,
+            first_token_seconds=self.first_token_seconds or rest.first_token_seconds,
+            seconds=self.seconds + rest.seconds,
+            notes=tuple(dict.fromkeys(self.notes + rest.notes)),
+        )
 
     @property
     def text(self) -> str:

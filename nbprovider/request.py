@@ -42,6 +42,8 @@ class Request:
     cache: CachePolicy | None = None
     # The conversation's name, or None for a call that no later turn will follow.
     chat: str | None = None
+    # Whether the last message is the model's own paused turn, which it is to go on with.
+    resumes: bool = False
     # Why the call is made: answer, repair, row, smoke or probe.
     purpose: str = "answer"
     # An earlier response's id, for providers that can say why its cache entry was not read.

@@ -14,7 +14,7 @@ from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.engine.formats import INSTRUCTIONS, content_of
 from nbprovider.engine.options import BULK_OPTIONS, OPTIONS, BulkOptions, Options, check_options
 from nbprovider.engine.prompting import new_run
-from nbprovider.engine.recovery import refused
+from nbprovider.engine.recovery import refused, unfinished
 from nbprovider.engine.run import Run
 from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput
 from nbprovider.messages import Attachment, Message, Text
@@ -98,6 +98,8 @@ class RowPrompts:
             raise BudgetExceeded(cause, "Raise it with `%llm budget USD`.")
         if reply.stop == "refusal":
             raise refused(reply)
+        if reply.stop == "incomplete":
+            raise unfinished(reply)
         if self.common.output:
             return reply.value
         if reply.stop == "tool_calls":

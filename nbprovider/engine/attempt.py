@@ -22,6 +22,8 @@ from nbprovider.wire.wires import wire_named
 if TYPE_CHECKING:
     from nbprovider.runtime.exchange import Exchange
 
+# Measuring progress at each token would slow a fast stream.
+_LOOKS_PER_TIMEOUT = 8
 _FILLER = re.compile(r"\s*(Output|Emit|Final|Done|Answer|Respond|Response)\.?\s*")
 
 
@@ -47,6 +49,7 @@ class Attempt:
         """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
         (route, request, prefix, _), decoder = self.plan, self._decoder
         meter = await start_call(request, route)
+        decoder.output_limit = meter.max_tokens
         try:
             metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)
             await self._exchange(self.plan._replace(request=metered).http_request())
@@ -73,7 +76,12 @@ class Attempt:
 
         message = Message("assistant", parts, Origin(route.provider.name, route.wire, route.model, prefix))
         cut_by_budget = decoder.stop == "length" and meter.max_tokens != request.max_tokens
-        notes = [f"the budget set --max-tokens {meter.max_tokens}"] if cut_by_budget else []
+        notes = list(decoder.notes)
+        if cut_by_budget:
+            notes.append(f"the budget set --max-tokens {meter.max_tokens}")
+        is_sampled_while_reasoning = request.temperature is not None and request.effort != "none"
+        if route.quirks.temperature == "ignored_while_reasoning" and is_sampled_while_reasoning:
+            notes.append("this model ignores the temperature unless --effort is none")
         if route.quirks.filler_replies and _FILLER.fullmatch(message.text):
             notes.append("this host sometimes answers with a filler word: run it again, or try OpenRouter")
         if route.provider.fast_mode and not route.quirks.fast_field:
@@ -90,6 +98,7 @@ class Attempt:
             notes=tuple(notes),
             cut_by_budget=cut_by_budget,
             served_model=decoder.served_model,
+            paused=decoder.paused,
         )
 
     async def _exchange(self, unsigned: HttpRequest) -> None:
@@ -121,12 +130,23 @@ class Attempt:
         raise classify(provider, exchange.status, exchange.headers, body)
 
     async def _read(self, exchange: "Exchange") -> None:
-        decoder = self._decoder
+        """The exchange times out on silence, and this on keep-alives with nothing between them."""
+        decoder, provider, clock = self._decoder, self.plan.route.provider, time.monotonic
+        progress, progressed_at = decoder.progress, clock()
+        look_at = progressed_at + provider.timeout / _LOOKS_PER_TIMEOUT
         async for chunk in exchange.chunks:
             decoder.feed(chunk)
             if decoder.ended:
                 await exchange.drain()
                 return
+            if (now := clock()) > look_at:
+                look_at = now + provider.timeout / _LOOKS_PER_TIMEOUT
+                if decoder.progress != progress:
+                    progress, progressed_at = decoder.progress, now
+                elif now - progressed_at > provider.timeout:
+                    remedy = "Run it again, or raise `timeout` in the provider's block of config.toml."
+                    cause = f"nothing but keep-alives came for {provider.timeout:g} s"
+                    raise TimedOut(provider.name, None, cause, remedy)
 
     def _emit_first(self, event: Event) -> None:
         self._first_token_seconds = time.perf_counter() - self._started

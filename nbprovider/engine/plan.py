@@ -1,12 +1,14 @@
 """A request made ready for one model, and not sent. It can be shown, priced or sent."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nbprovider.costs.prices import Estimate, estimate
 from nbprovider.engine import concessions
 from nbprovider.engine.attachments import with_pdfs_as_text
-from nbprovider.errors import ContextOverflow
+from nbprovider.errors import ContextOverflow, InputError
+from nbprovider.messages import Message
 from nbprovider.providers.headers import provider_headers
 from nbprovider.providers.routes import Route
 from nbprovider.providers.settling import settle
@@ -19,6 +21,7 @@ from nbprovider.wire.wires import wire_named
 
 # Our token count is a guess, so only a prompt that is far too long is refused unsent.
 _WINDOW_MARGIN = 1.5
+_CHOICE_COUNTS = ("n", "candidateCount", "candidate_count")
 
 
 class Plan(NamedTuple):
@@ -37,7 +40,7 @@ class Plan(NamedTuple):
     def http_request(self) -> HttpRequest:
         """Not yet authorised."""
         route, request = self.route, self.request
-        stream = route.provider.stream or route.quirks.stream_only
+        stream = (route.provider.stream and route.quirks.streams) or route.quirks.stream_only
         url, body, headers, params = wire_named(route.wire).encode(request, route, stream)
         headers["content-type"] = "application/json"
         if route.quirks.stream_only:
@@ -52,12 +55,18 @@ class Plan(NamedTuple):
 
 def prepare(request: Request, route: Route) -> Plan:
     """Raises if this model cannot take the request. Needs no credentials, and does no I/O."""
-    route = concessions.as_learned(route)
+    _refuse_several_choices(request.params)
+    route = concessions.as_learned(route, request)
     request = settle(request, route)
     notes: tuple[str, ...] = ()
     if not route.quirks.documents and any(message.attachments for message in request.messages):
         messages, notes = with_pdfs_as_text(request.messages)
         request = replace(request, messages=messages)
+    if request.schema and request.tools and not route.quirks.schema_with_tools:
+        # The prompt states the schema too, and the answer is checked here.
+        request = replace(request, schema=None)
+    if request.system and not route.quirks.system_role:
+        request = replace(request, system=None, messages=(Message.user(request.system), *request.messages))
     messages, prefix = adapt_history(request, route)
     request = replace(request, messages=messages)
     window = route.provider.context_window
@@ -69,3 +78,14 @@ def prepare(request: Request, route: Route) -> Plan:
             "Send less: `%llm reset` clears the history, and `--once` leaves it out.",
         )
     return Plan(route, request, prefix, notes)
+
+
+def _refuse_several_choices(params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        if name in _CHOICE_COUNTS and value not in (None, 1):
+            raise InputError(
+                f"`{name}` asks for several answers at once, and a reply holds one.",
+                "Leave it out. For several answers, use --vs, or --each with --repeat.",
+            )
+        if name in ("generationConfig", "generation_config") and isinstance(value, dict):
+            _refuse_several_choices(value)

@@ -9,7 +9,7 @@ from nbprovider.wire.quirks import Quirks
 
 LONGEST_WAIT_SECONDS = 60.0
 FIRST_WAIT_SECONDS = 4.0
-# For a lost connection or an empty body, which say nothing of the service's load.
+# For a lost connection, an empty body or a slip of the model, which say nothing of the service's load.
 FIRST_SHORT_WAIT_SECONDS = 1.0
 
 Step = Literal["retry", "fall_back", "stop"]
@@ -34,7 +34,7 @@ def wait_before(retry: int, error: errors.ProviderError) -> float:
     """Seconds to wait before retry number `retry`, counted from 1."""
     seconds = error.retry_after
     if seconds is None:
-        short = isinstance(error, errors.BrokenStream | errors.EmptyResponse)
+        short = isinstance(error, errors.BrokenStream | errors.EmptyResponse | errors.GenerationFailed)
         seconds = (FIRST_SHORT_WAIT_SECONDS if short else FIRST_WAIT_SECONDS) * 2 ** min(retry - 1, 16)
     seconds = min(seconds, LONGEST_WAIT_SECONDS)
     return seconds + random.random() * min(seconds, 1.0)

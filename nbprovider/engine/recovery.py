@@ -6,7 +6,13 @@ from dataclasses import replace
 
 from nbprovider.engine.inline_thinking import with_thinking_apart
 from nbprovider.engine.run import Run
-from nbprovider.errors import BudgetExceeded, MalformedOutput, NbProviderError, OutputTruncated
+from nbprovider.errors import (
+    BudgetExceeded,
+    GenerationFailed,
+    MalformedOutput,
+    NbProviderError,
+    OutputTruncated,
+)
 from nbprovider.events import Notice
 from nbprovider.messages import Message, Text, ToolCall
 from nbprovider.reply import Reply
@@ -18,6 +24,9 @@ MAX_REASKS = 3
 MAX_OVERSEER_BYTES = 64 * 1024
 
 _EMPTY = "Your last reply was empty. Answer now."
+_UNREADABLE = (
+    "Your last response could not be read, and none of it was run: {reason}\nWrite it again, as valid JSON."
+)
 _CUT_OFF = (
     "Your last response hit the output limit while calling {names}, so none of its calls was run. "
     "Work in smaller steps: first write a short, valid skeleton, then grow it with focused edits "
@@ -44,21 +53,21 @@ class InvalidAnswer(Exception):
 
 
 # What asking again may mend.
-Flaw = OutputTruncated | EmptyAnswer | InvalidAnswer
-FLAWS = (OutputTruncated, EmptyAnswer, InvalidAnswer)
+Flaw = OutputTruncated | GenerationFailed | EmptyAnswer | InvalidAnswer
+FLAWS = (OutputTruncated, GenerationFailed, EmptyAnswer, InvalidAnswer)
 
 
 def checked(run: Run, reply: Reply) -> Reply:
-    """A reply with text or with calls that are safe to run, or else a refusal or a text cut short.
+    """A reply with text or with calls that are safe to run, or else a refusal or an unfinished text.
 
     With a type, it has calls or a `value`. Raises a `Flaw`, or an error that asking again would not mend.
     """
-    if (message := with_thinking_apart(reply.message)) is not reply.message:
+    if (message := with_thinking_apart(reply.message, run.mentions)) is not reply.message:
         reply = replace(reply, message=message)
     if calls := reply.tool_calls:
         if reply.stop == "length":
             raise OutputTruncated([(call.id, call.name) for call in calls])
-        if reply.stop != "refusal":
+        if reply.stop not in ("refusal", "incomplete"):
             return reply
         reply = without_calls(reply)
     if reply.stop == "end" and not reply.text.strip():
@@ -75,6 +84,8 @@ def checked(run: Run, reply: Reply) -> Reply:
         raise MalformedOutput(cause, "Raise --max-tokens, or ask for less at once.")
     if reply.stop == "refusal":
         raise refused(reply)
+    if reply.stop == "incomplete":
+        raise unfinished(reply)
     text = final_text(reply.message)
     try:
         value, repaired_text = run.output.read(text)
@@ -93,6 +104,11 @@ def without_calls(reply: Reply) -> Reply:
 
 def refused(reply: Reply) -> MalformedOutput:
     return MalformedOutput(f"{reply.model} refused to answer.", "Reword the prompt, or use another model.")
+
+
+def unfinished(reply: Reply) -> MalformedOutput:
+    cause = f"The answer of {reply.model} is incomplete: {'; '.join(reply.notes)}."
+    return MalformedOutput(cause, "Run it again, or use another model.")
 
 
 def reason_of(failure: Exception) -> str:
@@ -129,6 +145,11 @@ class Recovery:
             names = ", ".join(sorted({name for _, name in flaw.calls}))
             said = f"The response was cut off while calling {names}. Nothing ran; asking for smaller steps."
             self._nudge = (Message.user(_CUT_OFF.format(names=names)),)
+        elif isinstance(flaw, GenerationFailed):
+            if tries > MAX_REASKS:
+                raise flaw
+            said = f"{flaw.cause} — asking again."
+            self._nudge = (Message.user(_UNREADABLE.format(reason=flaw.message[:300])),)
         elif isinstance(flaw, EmptyAnswer):
             if tries > MAX_REASKS:
                 cause = f"{model} gave an empty answer {tries} times."

@@ -73,6 +73,13 @@ class Run:
         tools = await self.toolbox.specs() if self.toolbox else ()
         return replace(self.request, messages=(*self.history, *self.request.messages), tools=tools)
 
+    def mentions(self, text: str) -> bool:
+        """Whether the user wrote this, in the system prompt or in any turn."""
+        system, messages = self.request.system, (*self.history, *self.request.messages)
+        return (system is not None and text in system.text) or any(
+            text in message.text for message in messages if message.role == "user"
+        )
+
     def directed_to(self, choice: Choice, **changes: Any) -> "Run":
         """The same question, for another model."""
         return replace(self, choice=choice, store=replay_store(choice), **changes)

@@ -1,23 +1,24 @@
 """The whole path of a request. Each step calls the one below it, and every way in starts at `answer`.
 
-history → tool loop → store → validate and recover → fall back → retry → meter and wire (`Attempt`)
+history → tool loop → store → validate and recover → resume → fall back → retry → meter and wire (`Attempt`)
 """
 
 import asyncio
 from collections import Counter
 from dataclasses import replace
 
-from nbprovider.engine import concessions
 from nbprovider.engine.attempt import Attempt
+from nbprovider.engine.concessions import Negotiation, with_readable_history, without_pdfs
 from nbprovider.engine.inline_thinking import ThinkingSplitter
 from nbprovider.engine.options import DEFAULT_MAX_ROUNDS
-from nbprovider.engine.plan import Plan, prepare
+from nbprovider.engine.plan import prepare
 from nbprovider.engine.policy import next_step, wait_before
 from nbprovider.engine.recovery import FLAWS, InvalidAnswer, Recovery, checked, reason_of, without_calls
 from nbprovider.engine.run import Run, unheard
 from nbprovider.errors import (
     ConfigError,
     EmptyResponse,
+    GenerationFailed,
     InputError,
     MalformedOutput,
     ProviderError,
@@ -33,6 +34,10 @@ from nbprovider.providers.routes import Route, resolve
 from nbprovider.providers.settling import settle
 from nbprovider.reply import Reply
 from nbprovider.request import Request
+
+MAX_RESUMES = 5
+# How often a call may fail in the same words, with no round succeeding in between.
+MAX_SAME_FAILURES = 3
 
 _NO_MORE_TOOLS = "That was the last round of tools in this turn. Answer now, and say what is left to do."
 
@@ -52,15 +57,26 @@ async def answer(run: Run, emit: Emit) -> Reply:
 
 
 async def _tool_loop(run: Run, request: Request) -> Reply:
-    """After the last round that is allowed, the model is asked once more, with no tools."""
+    """After the last round that is allowed, or one that shows it stuck, the model is asked with no tools."""
     max_rounds = run.options.get("max_rounds") or DEFAULT_MAX_ROUNDS
+    limit_note = f"the limit on rounds of tools was reached (--max-rounds {max_rounds})"
+    failures: Counter[str] = Counter()
     replies = [reply := await _turn(run, request)]
     while reply.tool_calls and not run.single_turn:
         if len(replies) > max_rounds:
             reply = _still_calling(run, reply, max_rounds)
             break
         run.settled_on = run.settled_on if reply.replayed else reply.model
-        request = request.followed_by(*reply.lead_in, *await _run_tools(run, reply.message))
+        calls, results = await _run_tools(run, reply.message)
+        request = request.followed_by(*reply.lead_in, calls, results)
+        if stuck := _repeated_failure(calls, results, failures):
+            limit_note = f"the model made the same failing call {MAX_SAME_FAILURES} times ({stuck})"
+            max_rounds = len(replies)
+            # Without the tool's result, a value would be invented.
+            if run.output:
+                raise MalformedOutput(
+                    f"There is no value: {limit_note}.", "Mend the tool, or use a stronger model."
+                )
         if len(replies) == max_rounds:
             request = request.without_tools().followed_by(Message.user(_NO_MORE_TOOLS))
         replies.append(reply := await _turn(run, request))
@@ -70,7 +86,7 @@ async def _tool_loop(run: Run, request: Request) -> Reply:
         return reply
     notes = [note for earlier in replies for note in earlier.notes]
     if len(replies) > max_rounds:
-        notes.append(f"the limit on rounds of tools was reached (--max-rounds {max_rounds})")
+        notes.append(limit_note)
     waits = (earlier.first_token_seconds for earlier in replies)
     return replace(
         reply, notes=tuple(dict.fromkeys(notes)), first_token_seconds=next(filter(None, waits), None)
@@ -88,6 +104,21 @@ async def _run_tools(run: Run, message: Message) -> tuple[Message, Message]:
     parts = tuple(next(mended) if isinstance(part, ToolCall) else part for part in message.parts)
     results = await run.toolbox.run(calls, run.emit, run.options.get("approve"))
     return replace(message, parts=parts), Message.user(*results)
+
+
+def _repeated_failure(calls: Message, results: Message, failures: Counter[str]) -> str | None:
+    """Counts this round's failures, and describes the round if it has come too often."""
+    failed = [part for part in results.parts if isinstance(part, ToolResult) and part.is_error]
+    if not failed:
+        failures.clear()
+        return None
+    asked = [(call.name, call.arguments, call.malformed) for call in calls.tool_calls]
+    failures[key := repr((asked, [result.text for result in failed]))] += 1
+    return (
+        f"{failed[0].name}: {' '.join(failed[0].text.split())[:200]}"
+        if failures[key] >= MAX_SAME_FAILURES
+        else None
+    )
 
 
 def _still_calling(run: Run, reply: Reply, max_rounds: int) -> Reply:
@@ -137,14 +168,14 @@ def accept_stored(run: Run, stored: Reply) -> Reply | None:
 
 
 async def _recover(run: Run, request: Request) -> Reply:
-    """Asks again after a reply that is cut off in mid-call, empty, or not of the type."""
+    """Asks again after a reply that is cut off in mid-call, unreadable, empty, or not of the type."""
     if run.is_raw:
-        return await _fall_back(run, request, run.emit)
+        return await _resume(run, request, run.emit)
     recovery = Recovery(run, request)
     while True:
-        splitter = ThinkingSplitter()
+        splitter = ThinkingSplitter(run.mentions)
         try:
-            reply = await _fall_back(run, recovery.request, splitter.sorting(run.emit))
+            reply = await _resume(run, recovery.request, splitter.sorting(run.emit))
             if (held := splitter.flush()).text:
                 run.emit(held)
             return recovery.finished(checked(run, reply))
@@ -171,6 +202,18 @@ async def _oversee(run: Run, recovery: Recovery, flaw: InvalidAnswer) -> Reply |
         return None
     repaired = replace(flaw.reply, message=Message.assistant(repair.text), value=repair.value)
     return repaired.noting(f"repaired by {model}")
+
+
+async def _resume(run: Run, request: Request, emit: Emit) -> Reply:
+    """A turn that the provider paused is sent back until it ends, and its pieces are joined."""
+    reply = await _fall_back(run, request, emit)
+    for _ in range(MAX_RESUMES):
+        if not reply.paused:
+            break
+        run.settled_on = reply.model
+        rest = await _fall_back(run, replace(request.followed_by(reply.message), resumes=True), emit)
+        reply = reply.continued_by(rest)
+    return reply.noting(f"the provider paused the turn {MAX_RESUMES + 1} times") if reply.paused else reply
 
 
 async def _fall_back(run: Run, request: Request, emit: Emit) -> Reply:
@@ -220,28 +263,30 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
     has_files = any(message.attachments for message in request.messages)
     allowed = config.max_retries and config.max_retries + (pacer.extra_retries if pacer else 0)
     retries: Counter[bool] = Counter()
+    negotiation = Negotiation()
     notes: tuple[str, ...] = ()
     while True:
         attempt = None
         try:
             route, credential = await open_route(config, chosen, emit, images=has_files)
-            attempt = Attempt(prepare(request, route), credential, emit)
-            return (await attempt.send(run.calls)).noting(*attempt.plan.notes, *notes)
+            attempt = Attempt(prepare(request, negotiation.offered(route)), credential, emit)
+            reply = await attempt.send(run.calls)
+            return reply.noting(*attempt.plan.notes, *notes, *negotiation.settle(request, route))
         except ProviderError as failure:
             # It may be kept and raised elsewhere, and the attempt's frames hold the response unmasked.
             error = failure.with_traceback(None)
 
+        if isinstance(error, GenerationFailed) and not run.is_raw:
+            # Recovery asks again, and tells the model why.
+            raise error
         shown = attempt is not None and attempt.shown and pacer is None
-        if attempt and not shown and (conceded := _conceded(request, attempt.plan, error, emit)):
-            request = conceded
-            continue
-        if (
-            attempt
-            and not shown
-            and (as_text := concessions.without_pdfs(request, attempt.plan.route, error))
-        ):
-            request, notes = as_text
-            continue
+        if attempt and not shown:
+            if readable := with_readable_history(request, route, error, emit):
+                request = readable
+                continue
+            if negotiation.gives_way(error, request, route, _body_of):
+                continue
+            error = negotiation.reason(error)
         # Empty responses have a budget of their own.
         empty = isinstance(error, EmptyResponse)
         retries[empty] += 1
@@ -256,12 +301,9 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
         await (pacer.pause(error, seconds) if pacer else asyncio.sleep(seconds))
 
 
-def _conceded(request: Request, refused: Plan, error: ProviderError, emit: Emit) -> Request | None:
-    """The request to send again at once, if the refusal is of something that we chose unasked."""
-    if concessions.learn(refused.route, error):
-        changed = prepare(request, refused.route).http_request().body != refused.http_request().body
-        return request if changed else None
-    return concessions.with_readable_history(request, refused.route, error, emit)
+def _body_of(request: Request, route: Route) -> bytes:
+    sent = prepare(request, route).http_request()
+    return sent.url.encode() + sent.body
 
 
 def _briefly(error: ProviderError) -> str:

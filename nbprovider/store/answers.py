@@ -98,7 +98,7 @@ class Store:
 
     async def put(self, key: str, reply: Reply) -> list[str]:
         """Never raises, since the reply is paid for. Returns the problems that are news to this process."""
-        if reply.cut_by_budget:
+        if reply.cut_by_budget or reply.stop == "incomplete":
             return []
         said = reply_to_json(reply)
         record = {"resolved": self._resolved, "asked": self._choice.asked, "reply": said}

@@ -33,7 +33,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         for message in request.messages
     ]
     body: Json = {"model": route.model, "max_tokens": limit, "messages": messages, "stream": stream}
-    marker = {} if request.cache == "off" else encoding.cache_control(request)
+    marker = encoding.cache_control(request) if quirks.cache_markers and request.cache != "off" else {}
     if request.tools:
         body["tools"] = [
             encoding.described(tool) | {"input_schema": tool_parameters(tool, quirks)}
@@ -159,7 +159,10 @@ class Decoder(decoding.Decoder):
         if not (reason := ending.get("stop_reason")):
             return
         self._stop_named, self.paused = True, reason == "pause_turn"
-        self.end_turn(reason)
+        if self.paused:
+            self.complete, self.stop = True, "incomplete"
+        else:
+            self.end_turn(reason)
         with decoding.if_readable:
             self.notes.append(readable(ending["stop_details"]["explanation"]))
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from nbprovider.errors import InputError
 from nbprovider.events import Emit
 from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolResult
 from nbprovider.request import Request
@@ -24,11 +23,6 @@ _naming_stops: set[str] = set()
 
 def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
-    if request.params.get("n") not in (None, 1):
-        raise InputError(
-            "`n` asks for several answers at once, and a reply holds one.",
-            "Leave it out. For several answers, use --vs, or --each with --repeat.",
-        )
     messages: list[Json] = [{"role": "system", "content": request.system.text}] if request.system else []
     for message in request.messages:
         if message.role == "assistant":

@@ -57,6 +57,8 @@ class Decoder:
         # `complete`: the model finished its turn. `ended`: nothing more is worth waiting for.
         self.complete = self.ended = False
         self.stop: Stop = "end"
+        # In tokens, if the request set one.
+        self.output_limit: int | None = None
         # The model stopped midway, and goes on if it is sent its own turn.
         self.paused = False
         # What the user should be told: why the answer is incomplete, and which parts were not read.

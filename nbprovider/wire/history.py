@@ -28,7 +28,7 @@ def adapt_history(request: Request, route: Target) -> tuple[tuple[Message, ...],
     used_ids: set[str] = set()
     awaited: list[tuple[str, ToolCall]] = []
 
-    for message in _alternating(messages):
+    for message in _alternating(messages, request.resumes):
         first = message.parts[0]
         plain = len(message.parts) == 1 and type(first) is Text and not first.opaque and not awaited
         if message.role == "assistant" and not plain:
@@ -61,7 +61,7 @@ def _as_text(part: Part) -> tuple[Part, ...]:
     return (part,)
 
 
-def _alternating(messages: tuple[Message, ...]) -> list[Message]:
+def _alternating(messages: tuple[Message, ...], resumes: bool) -> list[Message]:
     """No blank text, empty turn or trailing reasoning. The user speaks first, last and between replies."""
     kept: list[Message] = []
     for message in messages:
@@ -81,7 +81,7 @@ def _alternating(messages: tuple[Message, ...]) -> list[Message]:
         if message.role == "assistant" and not after_user:
             kept.append(_GO_ON)
         kept.append(message if len(parts) == len(message.parts) else replace(message, parts=tuple(parts)))
-    return kept if kept and kept[-1].role == "user" else [*kept, _GO_ON]
+    return kept if kept and (resumes or kept[-1].role == "user") else [*kept, _GO_ON]
 
 
 def _assistant_turn(

@@ -15,6 +15,7 @@ class Quirks(NamedTuple):
     usage_opt_in: bool = True
     sends_store: bool = False
     system_as_instructions: bool = False
+    streams: bool = True
     stream_only: bool = False
     system_role: bool = True
     session_header: str | None = None
@@ -33,6 +34,7 @@ class Quirks(NamedTuple):
     # Whether a stream always says why it ended. None: it does if it has shown that it can.
     names_stop: bool | None = True
     strict_chat_tools: bool = False
+    strict_response_tools: bool = True
     chat_tools_while_reasoning: bool = True
     tool_id_length: int | None = None
     user_may_follow_tool: bool = True
@@ -47,6 +49,7 @@ class Quirks(NamedTuple):
     )
     reasons_by_default: bool = False
     reasoning_summary: bool = True
+    asks_for_sealed_reasoning: bool = True
     replays_reasoning_content: bool = False
     binds_reasoning: bool = False
     call_signature_stand_in: str | None = None
@@ -56,6 +59,7 @@ class Quirks(NamedTuple):
     # Prompt caching
     prompt_cache_key: bool = True
     cache_breakpoints: bool = False
+    cache_markers: bool = True
     chat_cache_markers: bool = False
     cache_points: Literal["none", "system", "messages", "tools"] = "none"
     long_cache_points: bool = False

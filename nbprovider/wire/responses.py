@@ -9,14 +9,12 @@ from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
 
 ACCESS = encoding.Access()
-from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
-from nbprovider.wire.schemas import is_strict, output_format
-from nbprovider.wire.target import Target
 
 _LAST_EVENTS = tuple(f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled"))
 _ITEM_KINDS = {"message": Text, "reasoning": Reasoning, "function_call": ToolCall}
@@ -44,7 +42,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body["reasoning"] = {"effort": request.effort}
     if reasons and quirks.reasoning_summary:
         body.setdefault("reasoning", {})["summary"] = "auto"
-    if reasons or quirks.system_as_instructions:
+    if (reasons or quirks.system_as_instructions) and quirks.asks_for_sealed_reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if request.fast:
         body["service_tier"] = "priority"
@@ -68,12 +66,8 @@ def cache_rules(quirks: Quirks) -> CacheRules:
 
 def _function(tool: ToolSpec, route: Target) -> Json:
     parameters = tool_parameters(tool, route.quirks)
-    return {
-        "type": "function",
-        **encoding.described(tool),
-        "parameters": parameters,
-        "strict": is_strict(parameters),
-    }
+    strict = {"strict": is_strict(parameters)} if route.quirks.strict_response_tools else {}
+    return {"type": "function", **encoding.described(tool), "parameters": parameters, **strict}
 
 
 def _input(request: Request, route: Target) -> list[Json]:
@@ -231,6 +225,9 @@ class Decoder(decoding.Decoder):
             if _ITEM_KINDS.get(item.get("type")) not in streamed:
                 self._finish_item(("last", position), item)
         self.end_turn((response.get("incomplete_details") or {}).get("reason") or status)
+        # Local servers call a response completed when it has run into the limit.
+        if self.usage and self.usage.output_tokens == self.output_limit:
+            self.end_turn("length")
         self.tier = decoding.label(response.get("service_tier"))
         self.response_id = decoding.label(response.get("id"))
         self.served_model = decoding.label(response.get("model"))

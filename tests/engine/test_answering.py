@@ -123,7 +123,9 @@ def test_after_the_last_round_the_model_answers_without_tools(any_wire, note, op
 
 
 def test_a_model_that_calls_past_the_limit_runs_nothing_more_and_keeps_its_turn(connect, note):
-    connect(validate=False).default = lambda seen: Say(calls=[Call("note", {"text": f"{len(note.kept)}"})])
+    connect("openrouter", validate=False).default = lambda seen: Say(
+        calls=[Call("note", {"text": f"{len(note.kept)}"})]
+    )
     chat = Chat(tools=[note], max_rounds=2)
     assert (chat.ask("Loop").stop, len(note.kept)) == ("tool_calls", 2)
     assert sum(len(message.tool_calls) for message in chat.history) == 2

@@ -18,7 +18,7 @@ pieces = st.lists(
 
 @given(pieces)
 def test_any_cutting_gives_the_same_reasoning_and_answer(pieces):
-    splitter, whole = ThinkingSplitter(), "".join(pieces)
+    splitter, whole = ThinkingSplitter(lambda tag: False), "".join(pieces)
     deltas = [*(delta for piece in pieces for delta in splitter.feed(piece)), splitter.flush()]
     found = [
         "".join(delta.text for delta in deltas if type(delta) is kind) for kind in (ReasoningDelta, TextDelta)
@@ -31,6 +31,38 @@ def test_any_cutting_gives_the_same_reasoning_and_answer(pieces):
 def test_text_that_only_mentions_the_tag_is_kept(connect, text):
     connect().default = Say(text)
     assert nbprovider.ask("hi").text == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sounds angry.\n</think>\n\nbug",
+        "Sounds angry.</think>bug",
+        "<thinking> Sounds angry.</thinking>\nbug",
+        "[THINK]Sounds angry.[/THINK]bug",
+        "Sounds angry.</seed:think>bug",
+    ],
+)
+def test_other_tags_and_lone_closing_ones(connect, text):
+    connect().default = Say(pieces=list(text))
+    reply = nbprovider.ask("hi")
+    assert (reply.reasoning, reply.text, nbprovider.map("@row", ["a"])) == ("Sounds angry.", "bug", ["bug"])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("hi", "It ends at </think>, as a rule."),
+        ("hi", "Split at `</think>` first."),
+        ("hi", "```\n</think>\n```"),
+        ("hi", '{"tag": "a</think>b"}'),
+        ("Copy this: a</think>b", "a</think>b"),
+        ("Give your <reasoning> first.", "<reasoning>a</reasoning>b"),
+    ],
+)
+def test_a_tag_that_is_quoted_or_asked_for_stays_in_the_answer(connect, prompt, text):
+    connect().default = Say(text)
+    assert nbprovider.ask(prompt).text == text
 
 
 def test_a_draft_in_the_reasoning_is_not_the_value(connect):

@@ -50,6 +50,7 @@ class Raw:
     status: int = 200
     content_type: str | None = "text/event-stream"
     headers: dict = field(default_factory=dict)
+    gap: float = 0.0  # seconds between chunks
 
 
 @dataclass

@@ -171,4 +171,6 @@ def _send(connection, raw):
     connection.send_head(raw.status, headers)
     for chunk in raw.body:
         connection.send_chunk(chunk)
+        if raw.gap:
+            connection.pause(raw.gap)
     connection.send_chunk(b"", last=True)

@@ -81,8 +81,7 @@ def test_an_end_without_its_reason_is_incomplete_unless_the_host_gives_none(wire
     assert read(wire, ended_by(wire, None), names_stop=False)[1].stop == "end"
 
 
-def test_a_host_is_held_to_finish_reasons_once_it_has_sent_one(monkeypatch):
-    monkeypatch.setattr("nbprovider.wire.chat_completions._naming_stops", set())
+def test_a_host_is_held_to_finish_reasons_once_it_has_sent_one():
     assert read(CHAT, chunks(said()) + DONE)[1].stop == "end"
     read(CHAT, chunks(said(finish_reason="stop")))
     assert read(CHAT, chunks(said()) + DONE)[1].stop == "incomplete"

@@ -11,7 +11,7 @@ from nbprovider.reply import Reply, Usage
 Ending = Literal["stopped", "failed"]
 
 _ENDINGS = {"stopped": "Stopped.", "failed": "Failed before the end."}
-_STOPS = {"length": "cut short", "refusal": "refused"}
+_STOPS = {"length": "cut short", "refusal": "refused", "incomplete": "incomplete"}
 _SEPARATOR = " · "
 # An answer that arrives all at once has no speed to speak of.
 _SHORTEST_STREAM_SECONDS = 0.05
