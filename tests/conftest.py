@@ -48,6 +48,6 @@ def fresh_process_state():
         redaction._secrets = ()
     if concessions := sys.modules.get("nbprovider.engine.concessions"):
         concessions._learned.clear()
-        concessions._accepted.clear()
+        concessions._cleared.clear()
     if chat_wire := sys.modules.get("nbprovider.wire.chat_completions"):
         chat_wire._naming_stops.clear()

@@ -21,6 +21,7 @@ _UNBOUND_THINKING = ("bound to a different conversation", "invalid `signature`",
 _ABOUT_CONTENT = "content.?(filter|policy|management)|usage polic|moderat|flagged|safety"
 # A refusal that named nothing may have been a passing fault, and caching is worth asking for again.
 _GUESS_SECONDS = 600.0
+_FUTILE_SECONDS = 30.0
 
 
 class Concession(NamedTuple):
@@ -75,8 +76,9 @@ _GUESSES = ((_SCHEMA,), (_ALL_EXTRAS,), (_SCHEMA, _ALL_EXTRAS, _STREAM))
 
 # By model, or by model and schema: what the host must be spared, and until when.
 _learned: dict[Hashable, list[tuple[Concession, float]]] = {}
-# The kinds of request that a host has taken. If it refuses one of these, our fields are not why.
-_accepted: set[Hashable] = set()
+# By kind of request: until when our fields are above suspicion, because the host took them or because
+# leaving them out did not help.
+_cleared: dict[Hashable, float] = {}
 
 
 def as_learned(route: Route, request: Request) -> Route:
@@ -120,13 +122,17 @@ class Negotiation:
             if re.search(concession.pattern, message) and body_for(request, changed) not in self._sent:
                 self._named.append(concession)
                 return True
-        if not is_refusal or _blames_the_user(message, request) or _kind_key(route, request) in _accepted:
+        kind = _kind_key(route, request)
+        if error.status in (500, 501) or _blames_the_user(message, request):
+            return False
+        if not self._guessed and time.monotonic() < _cleared.get(kind, 0):
             return False
         plain = _conceding(route, self._named)
         for guess in self._guesses:
             if body_for(request, _conceding(plain, list(guess))) not in self._sent:
                 self._guessed = tuple(part for part in guess if part is not _SCHEMA or request.schema)
                 return True
+        _cleared[kind] = time.monotonic() + _FUTILE_SECONDS
         return False
 
     def reason(self, error: ProviderError) -> ProviderError:
@@ -137,7 +143,7 @@ class Negotiation:
     def settle(self, request: Request, route: Route) -> list[str]:
         """Remembers what it took to be answered, and gives the notes for the user."""
         if not self._guessed:
-            _accepted.add(_kind_key(route, request))
+            _cleared[_kind_key(route, request)] = math.inf
         for concession in (*self._named, *self._guessed):
             key = _schema_key(route, request) if concession is _SCHEMA else _model_key(route)
             until = math.inf if concession in self._named else time.monotonic() + _GUESS_SECONDS

@@ -80,7 +80,8 @@ def test_requests_in_flight_at_a_stop_are_kept(server):
     ("failure", "kind", "most"),
     [
         (Fail(404, "No such model."), errors.RequestRejected, 4),
-        (Fail(400, "Unknown field."), errors.RequestRejected, 16),
+        # The first four rows are each tried in two plainer forms.
+        (Fail(400, "Unknown field."), errors.RequestRejected, 16 + 4 * 2),
         (Say("No.", stop="refusal"), errors.MalformedOutput, 16),
         (Fail(500, headers=NOW), errors.Unavailable, 16 * 9),
     ],

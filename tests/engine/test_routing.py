@@ -16,6 +16,8 @@ from tests.fakes import Call, Drop, Fail, Raw, Say
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 RETRIED, ONCE = 3, 1
+# As it was, without the optional fields, and not streamed.
+PLAINER = 3
 
 
 def json_error(status, body):
@@ -41,7 +43,7 @@ def with_spare(connect, type, **block):
         ("openrouter", Fail(500), RETRIED),
         ("anthropic", Fail(529), RETRIED),
         ("openrouter", Fail(503, headers={"x-should-retry": "false"}), ONCE),
-        ("openrouter", Fail(400), ONCE),
+        ("openrouter", Fail(400), PLAINER),
         ("openrouter", Fail(404), ONCE),
         ("openrouter", Fail(409), RETRIED),
         ("openrouter", Fail(418), ONCE),
@@ -78,7 +80,7 @@ def test_failures_that_walk(connect, type, failure, attempts):
         ("gemini", Fail(400, "Please pass a valid API key"), ONCE, errors.AuthenticationFailed),
         ("xai", Fail(403, "You have used all available credits"), ONCE, errors.AuthenticationFailed),
         ("opencode", opencode_error(429, "RateLimitError"), RETRIED, errors.RateLimited),
-        ("opencode", opencode_error(400, "MissingSessionID"), ONCE, errors.RequestRejected),
+        ("opencode", opencode_error(400, "MissingSessionID"), PLAINER, errors.RequestRejected),
         ("opencode", opencode_error(401, "CreditsError"), ONCE, errors.AuthenticationFailed),
         ("opencode", Fail(500), RETRIED, errors.Unavailable),
     ],
@@ -196,7 +198,7 @@ def test_the_chain_runs_in_order_and_raises_the_last_error(connect):
     with pytest.raises(errors.RequestRejected) as raised:
         ask("hi")
     assert raised.value.provider == "c"
-    assert [len(server.requests) for server in servers] == [1, 1, 1]
+    assert [len(server.requests) for server in servers] == [1, 1, PLAINER]
 
 
 def test_a_rejected_key_ends_the_walk(connect):

@@ -106,7 +106,7 @@ def test_the_overseer_is_isolated_and_counted(connect, setting, model):
     assert chat.history[-1].text == GOOD.text
 
 
-@pytest.mark.parametrize("overseer", [BAD, Fail(400)])
+@pytest.mark.parametrize("overseer", [BAD, Fail(400, "Flagged.")])
 def test_a_failed_repair_is_followed_by_asking_again(connect, overseer):
     server = connect()
     server.queue(BAD, overseer, GOOD)

@@ -40,6 +40,7 @@ class FakeServer:
         self.rejections = []  # a bad key is not among them
         self.issued = {}  # by item or call id: what must come back with it
         self.answered = {}  # by reply id: its request
+        self.paused = False  # whether the last answer is a turn that may be sent back
         self._cache = PromptCache()
         self._steps = deque()
         self._releases = 0
@@ -140,6 +141,7 @@ class FakeServer:
             answer.usage["input"] = ollama_window(self, seen)
         seen.usage, seen.reply_id = answer.usage, wire.reply_id(answer)
         self.answered[seen.reply_id] = seen
+        self.paused = say.stop == "paused"
         if say.wait:
             connection.pause(say.wait)
         # As on the real services, an entry can be read only once the reply that wrote it has begun.

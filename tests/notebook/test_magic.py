@@ -81,7 +81,7 @@ def test_editing_re_running_and_deleting_cells(kernel, server):
     kernel.run("%%llm\nc", "c")
     assert sent(server) == ["a", "b edited", "c"]
 
-    server.queue(Fail(400))
+    server.queue(Fail(400, "Flagged."))
     assert kernel.run("%%llm\nb fails", "b").status == "error"
     kernel.run("%%llm\nd", "d")
     assert sent(server) == ["a", "b edited", "c", "d"]

@@ -107,7 +107,7 @@ def faults(chance):
     return {
         "429": lambda say: Fail(429, headers={"retry-after": "0"}),
         "500": lambda say: Fail(500),
-        "400": lambda say: Fail(400),
+        "400": lambda say: Fail(400, "Flagged."),
         "no response": lambda say: Drop(),
         "dropped": lambda say: replace(say, drop_after=after),
         "ended early": lambda say: replace(say, end_after=after),

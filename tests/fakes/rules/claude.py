@@ -34,12 +34,12 @@ def check(server, seen, fields, forced_tool, betas):
             fields.get("temperature", 1) == 1, "temperature may only be set to 1 when thinking is enabled."
         )
     if rules:
-        _check_model(seen, rules, fields, forced_tool)
+        _check_model(server, seen, rules, fields, forced_tool)
     drops = thinking.get("block_binding", {}).get("prefix_mismatch_behavior") == "drop_block"
     _check_signatures(server.host, seen, binds=rules and rules.binds and not drops)
 
 
-def _check_model(seen, rules, fields, forced_tool):
+def _check_model(server, seen, rules, fields, forced_tool):
     kind, effort = fields.get("thinking", {}).get("type"), fields.get("output_config", {}).get("effort")
     model = seen.model
     require(
@@ -54,9 +54,8 @@ def _check_model(seen, rules, fields, forced_tool):
     for name in SAMPLING:
         require(rules.sampling or name not in fields, f"`{name}` is not supported for {model}.")
     require(rules.forced_tool or not forced_tool, f"A forced tool_choice is not supported for {model}.")
-    require(
-        rules.prefill or seen.blocks[-1].role != "assistant", "This model does not support assistant prefill."
-    )
+    is_prefill = seen.blocks[-1].role == "assistant" and not server.paused
+    require(rules.prefill or not is_prefill, "This model does not support assistant prefill.")
 
 
 def _check_loop_keeps_thinking(server, seen):
