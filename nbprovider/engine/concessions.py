@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nbprovider.engine.attachments import with_pdfs_as_text
-from nbprovider.errors import ContextOverflow, InputError, ProviderError, RequestRejected
+from nbprovider.errors import InputError, ProviderError, RequestRejected
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Reasoning
 from nbprovider.providers.routes import Route
@@ -91,7 +91,8 @@ def as_learned(route: Route, request: Request) -> Route:
 class Negotiation:
     """What one request gives up, refusal by refusal. It is remembered only once the host has answered."""
 
-    def __init__(self) -> None:
+    def __init__(self, encode: Callable[[Request, Route], bytes]) -> None:
+        self._encode = encode
         self._named: list[Concession] = []
         self._guessed: tuple[Concession, ...] = ()
         self._guesses = iter(_GUESSES)
@@ -101,35 +102,31 @@ class Negotiation:
     def offered(self, route: Route) -> Route:
         return _conceding(route, [*self._named, *self._guessed])
 
-    def gives_way(
-        self,
-        error: ProviderError,
-        request: Request,
-        route: Route,
-        body_for: Callable[[Request, Route], bytes],
-    ) -> bool:
-        """Whether there is now a plainer request to send. `route` is as it was before any offer."""
-        is_refusal = isinstance(error, RequestRejected) and error.status in (400, 415, 422, 500, None)
-        if isinstance(error, ContextOverflow) or not (is_refusal or error.status in (500, 501)):
+    def yields_named(self, error: ProviderError, request: Request, route: Route) -> bool:
+        """Whether the refusal names something that can go. `route` is as it was before any offer."""
+        if not (_is_refusal(error) or error.status in (500, 501)):
             return False
-        self._sent.add(body_for(request, self.offered(route)))
-        if _STREAM not in self._guessed:
-            self._refusal = error
-        message = error.message.lower()
+        offered = self.offered(route)
+        self._sent.add(self._encode(request, offered))
         # Local servers answer 500 to a schema that they cannot compile.
-        for concession in (*_EXTRAS, _SCHEMA, *_FORMS, _STREAM) if is_refusal else (_SCHEMA,):
-            changed = _conceding(self.offered(route), [concession])
-            if re.search(concession.pattern, message) and body_for(request, changed) not in self._sent:
+        for concession in (*_EXTRAS, _SCHEMA, *_FORMS, _STREAM) if _is_refusal(error) else (_SCHEMA,):
+            is_named = re.search(concession.pattern, error.message.lower())
+            if is_named and self._encode(request, _conceding(offered, [concession])) not in self._sent:
                 self._named.append(concession)
                 return True
-        kind = _kind_key(route, request)
-        if error.status in (500, 501) or _blames_the_user(message, request):
+        return False
+
+    def yields_unnamed(self, error: ProviderError, request: Request, route: Route) -> bool:
+        """Whether there is a plainer request that has not been tried."""
+        if _STREAM not in self._guessed:
+            self._refusal = error
+        if not _is_refusal(error) or error.status == 500 or _blames_the_user(error.message.lower(), request):
             return False
+        kind = _kind_key(route, request)
         if not self._guessed and time.monotonic() < _cleared.get(kind, 0):
             return False
-        plain = _conceding(route, self._named)
         for guess in self._guesses:
-            if body_for(request, _conceding(plain, list(guess))) not in self._sent:
+            if self._encode(request, _conceding(route, [*self._named, *guess])) not in self._sent:
                 self._guessed = tuple(part for part in guess if part is not _SCHEMA or request.schema)
                 return True
         _cleared[kind] = time.monotonic() + _FUTILE_SECONDS
@@ -179,9 +176,16 @@ def without_pdfs(
         # There is no text to send instead, so the host's own reason stands.
         return None
     return (replace(request, messages=messages), notes) if notes else None
+
+
 def _conceding(route: Route, concessions: list[Concession]) -> Route:
     changes = {name: value for concession in concessions for name, value in concession.quirks.items()}
     return route._replace(quirks=route.quirks._replace(**changes)) if changes else route
+
+
+def _is_refusal(error: ProviderError) -> bool:
+    """Of the request's form, that is: not of its size, and not of its address or model."""
+    return type(error) is RequestRejected and error.status in (400, 415, 422, 500, None)
 
 
 def _blames_the_user(message: str, request: Request) -> bool:

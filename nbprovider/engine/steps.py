@@ -263,7 +263,7 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
     has_files = any(message.attachments for message in request.messages)
     allowed = config.max_retries and config.max_retries + (pacer.extra_retries if pacer else 0)
     retries: Counter[bool] = Counter()
-    negotiation = Negotiation()
+    negotiation = Negotiation(_body_of)
     notes: tuple[str, ...] = ()
     while True:
         attempt = None
@@ -284,7 +284,12 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
             if readable := with_readable_history(request, route, error, emit):
                 request = readable
                 continue
-            if negotiation.gives_way(error, request, route, _body_of):
+            if negotiation.yields_named(error, request, route):
+                continue
+            if as_text := without_pdfs(request, attempt.plan.route, error):
+                request, notes = as_text
+                continue
+            if negotiation.yields_unnamed(error, request, route):
                 continue
             error = negotiation.reason(error)
         # Empty responses have a budget of their own.
