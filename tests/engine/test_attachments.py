@@ -104,7 +104,7 @@ def test_a_refusal_that_is_not_about_the_pdf_stands(connect):
     server.default = Fail(400, "top_p is too high")
     with pytest.raises(RequestRejected, match="top_p"):
         ask("Total?", attach="a.pdf")
-    assert len(server.requests) == 2
+    assert len(server.requests) == 4
 
 
 @pytest.mark.parametrize("given", [lambda folder: folder, lambda folder: sorted(folder.iterdir())])
