@@ -64,6 +64,8 @@ class Reply:
     served_model: str | None = None
     # It is `incomplete`, and the model goes on if it is sent this turn back.
     paused: bool = False
+    # What a replayed answer cost when it was bought, if that is known.
+    bought_for: float | None = None
 
     def noting(self, *notes: str) -> "Reply":
         return replace(self, notes=(*self.notes, *notes)) if notes else self

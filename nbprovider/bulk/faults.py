@@ -6,6 +6,8 @@ from nbprovider import errors
 
 # After this many failures with no success between them, a few distant rows decide whether to go on.
 SUSPICIOUS_STREAK = 8
+# Where the prompt is known to work, this many answers in a row that do not fit the type are as suspicious.
+_MISFIT_STREAK = 32
 _FLAGGED = re.compile("moderat|flagged", re.IGNORECASE)
 
 
@@ -14,9 +16,21 @@ class Faults:
         self.streak = 0
         self.last: errors.NbProviderError | None = None
         self._has_answered = False
+        # Rows since the last success that used up their tries without fitting the type.
+        self.misfits = 0
+
+    @property
+    def is_suspicious(self) -> bool:
+        most_misfits = _MISFIT_STREAK if self._has_answered else SUSPICIOUS_STREAK
+        return self.streak >= SUSPICIOUS_STREAK or self.misfits >= most_misfits
 
     def note_success(self) -> None:
-        self.streak, self._has_answered = 0, True
+        self.streak, self.misfits, self._has_answered = 0, 0, True
+
+    def note_misfit(self, error: errors.MalformedOutput) -> None:
+        """Each is paid for several times over, so these count even where other rows have answers."""
+        self.misfits += 1
+        self.last = error
 
     def note_failure(self, error: errors.NbProviderError, *, some_row_done: bool) -> None:
         """Once any row has an answer, the prompt is known to be sound, and only the service can be broken."""

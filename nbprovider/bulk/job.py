@@ -7,7 +7,7 @@ from typing import Any
 from nbprovider.bulk.backlog import Backlog, Demand
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.pacing import JobPacer
-from nbprovider.bulk.projection import MAX_ESTIMATE, Projection, Projector, guard
+from nbprovider.bulk.projection import MAX_ESTIMATE, Projection, Projector, check_estimate, job_guard
 from nbprovider.bulk.prompts import RowPrompts, Task
 from nbprovider.bulk.renewal import Renewal
 from nbprovider.bulk.results import assemble
@@ -39,6 +39,9 @@ class Job:
         self.store = common.store = Store(common.choice, route and StoredRows(route))
         usual = _LOCAL_CONCURRENCY if route and route.provider.profile.prices == "free" else _CONCURRENCY
         self.pacer = common.pacer = JobPacer(task.options.get("concurrency") or usual)
+        given = task.options.get("max_estimate")
+        self._max_estimate = MAX_ESTIMATE if given is None else given
+        self.guard = common.guard = job_guard(self._max_estimate, self._share)
 
         self._projector = Projector()
         self._renewal = Renewal(self.store, route.id if route else "", fresh=bool(task.options.get("fresh")))
@@ -85,8 +88,7 @@ class Job:
 
     async def _answer(self, positions: Sequence[int]) -> None:
         await self.backlog.fill(positions)
-        if not self.store.offline and (projection := self.project(self.backlog.demand)):
-            limit = self.task.options.get("max_estimate")
-            guard(projection, MAX_ESTIMATE if limit is None else limit, self._share, self.prompts.cache_hints)
+        if self.guard and not self.store.offline and (projection := self.project(self.backlog.demand)):
+            check_estimate(projection, self._max_estimate, self._share, self.prompts.cache_hints)
         self.began = time.monotonic(), self.outcomes.left
         await self.sender.run()

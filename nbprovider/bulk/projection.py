@@ -9,9 +9,10 @@ from nbprovider.context.described import count
 from nbprovider.costs.bounds import requested_tier, writes_long
 from nbprovider.costs.budget import budget
 from nbprovider.costs.cache_rules import USUAL_MINIMUM, rules_for
+from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.money import dollars
 from nbprovider.costs.prices import most_output_tokens
-from nbprovider.costs.rates import rates_for
+from nbprovider.costs.rates import HIGH_PRICE, assumed_rates, rates_for
 from nbprovider.errors import BudgetExceeded
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Reply, Usage
@@ -30,6 +31,9 @@ class Projection(NamedTuple):
     # US dollars, or None if unknown.
     cost: float | None
     basis: str
+    # Where the cost is unknown, what the guard takes it for, and at what price.
+    assumed_cost: float = 0.0
+    assumption: str = ""
 
     def __str__(self) -> str:
         cost = f"about {dollars(self.cost)}" if self.cost else dollars(self.cost)
@@ -48,8 +52,8 @@ class Projector:
         if reply.usage and len(self._usages) < _ENOUGH_MEASURED:
             self._estimated_input += estimate_input(request)
             self._usages.append(reply.usage)
-            if reply.cost:
-                self._costs.append(reply.cost)
+            if (cost := reply.bought_for if reply.replayed else reply.cost) is not None:
+                self._costs.append(cost)
 
     def project(
         self, requests: int, input_tokens: int, shared_tokens: int, settled: Request, route: Route
@@ -85,7 +89,13 @@ class Projector:
         if self._costs:
             costs = sorted(self._costs)[: -1 if self._was_warmed() else None] or self._costs
             return Projection(requests, requests * sum(costs) / len(costs), basis)
-        return Projection(requests, None, f"{route.id} has no known price")
+        unknown = Projection(requests, None, f"{route.id} has no known price")
+        if (rates := assumed_rates(route, round(tokens), time.time())) is None:
+            return unknown
+        source = "a high price" if rates == HIGH_PRICE else "its list price elsewhere"
+        price = f"${rates.input:g} and ${rates.output:g} per million tokens in and out"
+        cost = requests * rates.cost(Usage(round(tokens), round(output)))
+        return unknown._replace(assumed_cost=cost, assumption=f"{source}, {price}")
 
     def _was_warmed(self) -> bool:
         """Whether some measured rows read the cache, and some did not."""
@@ -105,19 +115,33 @@ class Projector:
         return shared_tokens, math.inf if settled.cache in ("auto", "long") else 0
 
 
-def guard(projection: Projection, max_estimate: float, share: float, hints: Sequence[str]) -> None:
-    """With no budget, refuses a costly job. The projection is for `share` of it."""
-    if budget.limit is not None or not projection.cost or projection.cost <= max_estimate * share:
+def job_guard(max_estimate: float, share: float) -> SpendGuard | None:
+    """For `share` of a job. None under this kernel's budget, by which the user has said what is allowed."""
+    if budget.limit is not None:
+        return None
+    allow = "Set `%llm budget USD`, or pass a higher `max_estimate` to map()"
+    whose = f"That is this partition's share of ${max_estimate:g}. " * (share < 1)
+    remedy = f"{whose}The finished rows are stored. {allow}, and run it again: only the rest is bought."
+    return SpendGuard(max_estimate * share, remedy)
+
+
+def check_estimate(projection: Projection, max_estimate: float, share: float, hints: Sequence[str]) -> None:
+    """Refuses a costly job before it starts. The projection is for `share` of it."""
+    if (cost := projection.cost or projection.assumed_cost) <= max_estimate * share:
         return
-    enough = projection.cost / share * _BUDGET_MARGIN
+    needs = str(projection)
+    if projection.assumption:
+        needs += f", or about {dollars(cost)} at {projection.assumption}"
+        hints = ["`prices` in the provider's block sets the real price.", *hints]
+    enough = cost / share * _BUDGET_MARGIN
     keyword = f"`max_estimate={math.ceil(enough)}`"
     if share < 1:
         raise BudgetExceeded(
-            f"A partition needs {projection}, which is over its share of ${max_estimate:g}. It was not sent.",
+            f"A partition needs {needs}, which is over its share of ${max_estimate:g}. It was not sent.",
             f"To go ahead, pass {keyword}.",
         )
     raise BudgetExceeded(
-        f"This job needs {projection}. That is over ${max_estimate:g} with no budget set. Nothing was sent.",
+        f"This job needs {needs}. That is over ${max_estimate:g} with no budget set. Nothing was sent.",
         f"To go ahead, run `%llm budget {math.ceil(budget.spent + enough)}`, or pass {keyword} to map(). "
         f"`--sample 10` measures the cost first. {' '.join(hints)}".rstrip(),
     )

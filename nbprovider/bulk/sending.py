@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import islice, takewhile
 
 from nbprovider.bulk.backlog import Backlog
-from nbprovider.bulk.faults import SUSPICIOUS_STREAK, Faults
+from nbprovider.bulk.faults import Faults
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.pacing import Halted, JobPacer
 from nbprovider.bulk.projection import Projector
@@ -66,7 +66,7 @@ class Sender:
         waiting = self._backlog.waiting
         warming_tries = _WARMING_TRIES if await self._shares_cacheable_prefix() else 0
         while waiting and not self.error:
-            if self._faults.streak >= SUSPICIOUS_STREAK:
+            if self._faults.is_suspicious:
                 await self._probe()
                 continue
             done = self._outcomes.done
@@ -84,8 +84,22 @@ class Sender:
             del waiting[index]
             await self._start(position)
         await self._drain()
-        if waiting and self._faults.streak >= SUSPICIOUS_STREAK and self._faults.last:
-            self._stop(self._faults.last)
+        if not (waiting and self._faults.is_suspicious and (last_error := self._faults.last)):
+            return
+        if self._faults.misfits and isinstance(last_error, MalformedOutput):
+            self._give_up_on_type(last_error)
+        else:
+            self._stop(last_error)
+
+    def _give_up_on_type(self, error: MalformedOutput) -> None:
+        """A job that has other answers still ends with them, or its cell could never run again."""
+        why = f"no answer fitted the type in {self._faults.misfits:,} rows running. The last: {error.cause}"
+        if not self._outcomes.done:
+            self._stop(MalformedOutput(f"The job stopped early, since {why}", error.remedy))
+            return
+        reason = f"Not sent, since {why}"
+        while self._backlog.waiting:
+            self._outcomes.fail(self._backlog.waiting.popleft(), reason)
 
     async def _start(self, position: int) -> None:
         if position not in self._built:
@@ -119,6 +133,9 @@ class Sender:
         except NbProviderError as error:
             if self._faults.stops_job(error) or self._pacer.starved:
                 self._stop(error)
+            elif isinstance(error, MalformedOutput) and run.output and len(run.calls) > 1:
+                self._faults.note_misfit(error)
+                self._outcomes.fail(position, error.cause)
             else:
                 self._faults.note_failure(error, some_row_done=self._outcomes.done > 0)
                 self._outcomes.fail(position, error.cause)
@@ -137,7 +154,7 @@ class Sender:
             value = self._prompts.value_of(reply)
         except BudgetExceeded:
             usage = run.calls[-1].usage if run.calls else None
-            if usage is None or usage.output_tokens < USUAL_OUTPUT:
+            if usage is None or usage.output_tokens < USUAL_OUTPUT or (run.guard and run.guard.has_refused):
                 raise
             # There was room for an ordinary answer, so the other rows may still fit.
             raise MalformedOutput(
@@ -154,6 +171,8 @@ class Sender:
     def _stop(self, error: Exception) -> None:
         self.error = self.error or error
         self._pacer.halt()
+        if guard := self._prompts.common.guard:
+            guard.close()
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, TextDelta):

@@ -7,27 +7,55 @@ from nbprovider.costs import bounds
 from nbprovider.costs.budget import Reservation, budget
 from nbprovider.costs.cache_rules import rules_for
 from nbprovider.costs.fingerprints import UNREAD
+from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call, Outcome, ledger
 from nbprovider.costs.prices import most_output_tokens
-from nbprovider.costs.rates import FREE, rates_for
+from nbprovider.costs.rates import FREE, assumed_rates, rates_for
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
 from nbprovider.runtime.attribution import current_cell
+from nbprovider.wire.tokens import estimate_input
 
 # Closing a stream ends the generation, so its length bounds even the reasoning that we never saw.
 _MOST_TOKENS_PER_SECOND = 1000
 _SECONDS_TO_NOTICE = 2
 _LONGEST_OUTPUT = 128_000
+# Counting every answer at a model's whole limit would start each guarded job with three calls at once.
+_GUARDED_OUTPUT = 32_000
 
 
-async def start_call(request: Request, route: Route) -> "Meter":
+async def start_call(request: Request, route: Route, guard: SpendGuard | None = None) -> "Meter":
     """Raises BudgetExceeded, or returns a meter whose `end` must be called once."""
-    return Meter(request, route, await budget.reserve(request, route))
+    if guard is None:
+        return Meter(request, route, await budget.reserve(request, route))
+    output = most_output_tokens(request, route) or _LONGEST_OUTPUT
+    output = output if request.max_tokens else min(output, _GUARDED_OUTPUT)
+    await guard.admit(bound := _guarded_cost(request, route, Usage(estimate_input(request), output)))
+    try:
+        return Meter(request, route, await budget.reserve(request, route), guard, bound)
+    except BaseException:
+        guard.leave(bound, None)
+        raise
+
+
+def _guarded_cost(request: Request, route: Route, counts: Usage) -> float:
+    tokens, now = counts.input_tokens, time.time()
+    rates = rates_for(route, bounds.requested_tier(request, route), tokens, now)
+    rates = rates or assumed_rates(route, tokens, now)
+    return rates.cost(counts) if rates else 0.0
 
 
 class Meter:
-    def __init__(self, request: Request, route: Route, reservation: Reservation) -> None:
+    def __init__(
+        self,
+        request: Request,
+        route: Route,
+        reservation: Reservation,
+        guard: SpendGuard | None = None,
+        bound: float = 0.0,
+    ) -> None:
+        self._guard, self._bound = guard, bound
         self._request, self._route, self._reservation = request, route, reservation
         self._chat_key = (request.chat, route.id) if request.chat else None
         self.max_tokens = reservation.max_tokens
@@ -84,6 +112,11 @@ class Meter:
                 characters=characters,
             )
             ledger.add(call)
+            if self._guard and most_cost is None:
+                counts = whole_usage or self._most_usage(usage, seconds, output_characters)
+                self._guard.leave(self._bound, call, _guarded_cost(request, route, counts))
+            elif self._guard:
+                self._guard.leave(self._bound, call)
         finally:
             budget.release(self._reservation)
         if response_id and self._chat_key and whole_usage and request.purpose != "repair":

@@ -50,6 +50,10 @@ class Rates(NamedTuple):
 
 
 FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
+# What a guard assumes of a hosted model that is listed nowhere. Few models cost more.
+HIGH_PRICE = Rates(15.0, 75.0, 15.0, 18.75, 30.0)
+# Where a model with no price at its own host is looked up: the makers, then the largest reseller.
+_OTHER_SELLERS = ("openai", "anthropic", "google", "x-ai", "mistral", "deepseek", "openrouter")
 
 
 def rates_for(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
@@ -62,6 +66,15 @@ def rates_for(route: Route, tier: str | None, input_tokens: int, when: float) ->
     period = int(when // PRICE_PERIOD_SECONDS)
     steps = _listed_rates(provider.profile.prices, route.model, tier, period)
     return next((rates for threshold, rates in steps if input_tokens > threshold), None)
+
+
+def assumed_rates(route: Route, input_tokens: int, when: float) -> Rates | None:
+    """For a guard, where `rates_for` knows none. None at a local or private address, which may be free."""
+    if standard := rates_for(route, None, input_tokens, when):
+        return standard
+    steps = _listed_elsewhere(route.model, int(when // PRICE_PERIOD_SECONDS))
+    unlisted = None if _runs_nearby(route.base_url, route.model) else HIGH_PRICE
+    return next((rates for threshold, rates in steps if input_tokens > threshold), unlisted)
 
 
 def is_local(route: Route) -> bool:
@@ -87,6 +100,14 @@ def _runs_nearby(base_url: str, model: str) -> bool:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return _PRIVATE_NAME.fullmatch(host) is not None
+
+
+@functools.lru_cache(maxsize=64)
+def _listed_elsewhere(model: str, period: int) -> list[tuple[int, Rates]]:
+    """A gateway may put the maker's name before the model's. That another host gives it away says nothing."""
+    names = dict.fromkeys((model, model.rpartition("/")[2]))
+    found = (_listed_rates(seller, name, None, period) for seller in _OTHER_SELLERS for name in names)
+    return next((steps for steps in found if steps and steps[0][1].output), [])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call, Outcome
 from nbprovider.costs.metering import start_call
 from nbprovider.engine.plan import Plan
@@ -45,10 +46,10 @@ class Attempt:
     def shown(self) -> bool:
         return self._first_token_seconds is not None
 
-    async def send(self, calls: list[Call]) -> Reply:
+    async def send(self, calls: list[Call], guard: SpendGuard | None = None) -> Reply:
         """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
         (route, request, prefix, _), decoder = self.plan, self._decoder
-        meter = await start_call(request, route)
+        meter = await start_call(request, route, guard)
         decoder.output_limit = meter.max_tokens
         try:
             metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)

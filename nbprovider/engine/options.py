@@ -116,7 +116,7 @@ class BulkOptions(Options, total=False):
     concurrency: Annotated[
         int | None, Option("--concurrency N", "With `--each`: the most requests at once.", COUNT)
     ]
-    # With no budget, a job estimated above this is refused.
+    # With no budget, a job estimated above this is refused, and one that reaches it stops.
     max_estimate: Annotated[float | None, Option(kind=DOLLARS)]
     reasons: Annotated[bool | None, Option(kind=SWITCH)]
 

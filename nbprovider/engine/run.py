@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbprovider.costs.bill import Bill
+from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call
 from nbprovider.engine.options import Options
 from nbprovider.errors import ProviderError
@@ -49,6 +50,8 @@ class Run:
     # No tool is run and, unless there is a type, nothing is asked again.
     single_turn: bool = False
     pacer: Pacer | None = None
+    # Shared by the runs of a job, whose spending it limits.
+    guard: SpendGuard | None = None
 
     # The rest is what has happened so far. A `replace` starts it afresh.
     emit: Emit = field(default=unheard, init=False)

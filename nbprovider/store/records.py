@@ -79,6 +79,7 @@ def reply_to_json(reply: Reply) -> Json:
         "lead_in": [message.text for message in reply.lead_in],
         "usage": reply.usage and {name: getattr(reply.usage, name) for name in _USAGE_FIELDS},
         "tier": reply.tier,
+        "cost": reply.bought_for if reply.replayed else reply.cost,
     }
 
 
@@ -98,6 +99,7 @@ def reply_from_json(record: Json) -> Reply:
         replayed=True,
         lead_in=tuple(Message.user(str(text)) for text in record["lead_in"]),
         served_model=served_model and str(served_model),
+        bought_for=None if record.get("cost") is None else float(record["cost"]),
     )
 
 

@@ -1,12 +1,14 @@
 """`%llm cache probe`: a small live experiment on one model's prompt cache."""
 
 import random
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from nbprovider.costs.budget import budget, shortfall
+from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.money import dollars
-from nbprovider.costs.rates import is_local
+from nbprovider.costs.rates import assumed_rates, is_local
 from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
 from nbprovider.diagnostics.cache.reports import Analysis, ChartedCall
 from nbprovider.engine.plan import prepare
@@ -18,8 +20,8 @@ from nbprovider.messages import Message, Text
 from nbprovider.providers.choice import choose
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, resolve
-from nbprovider.reply import Reply
-from nbprovider.report import Block, ReportTable, report_text
+from nbprovider.reply import Reply, Usage
+from nbprovider.report import Block, Caveat, ReportTable, report_text
 from nbprovider.request import Request
 from nbprovider.runtime import bridge
 from nbprovider.wire.tokens import estimate_text
@@ -34,6 +36,7 @@ _LOCAL_SIZES = (200, 800)
 _LARGEST_SIZE = 200_000
 _MOST_SIZES = 10
 _MOST_WITHOUT_BUDGET = 0.25
+_ALLOW = "Allow it with `%llm budget USD`, or probe a cheaper model."
 _OUTPUT_TOKENS = 16
 _WORDS = "the river town keeps a small red boat near its old stone bridge and people walk home in warm rain"
 
@@ -52,8 +55,8 @@ class ProbeReading(NamedTuple):
 
 
 class CacheProbe(Analysis):
-    def __init__(self, readings: list[ProbeReading]) -> None:
-        self.readings = readings
+    def __init__(self, readings: list[ProbeReading], why_unfinished: str = "") -> None:
+        self.readings, self._why_unfinished = readings, why_unfinished
 
     def bars(self) -> list[ChartedCall]:
         return [
@@ -73,6 +76,7 @@ class CacheProbe(Analysis):
         return [
             ReportTable(("Prefix tokens", *steps), rows, title),
             f"{self._conclusion()} Cost of the probe: {cost}.",
+            *([Caveat(self._why_unfinished)] if self._why_unfinished else []),
         ]
 
     def frame(self) -> "pd.DataFrame":
@@ -111,10 +115,16 @@ async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None =
         if isinstance(event, Notice | Progress | Waiting):
             emit(event)
 
-    readings = []
+    guard = SpendGuard(_MOST_WITHOUT_BUDGET, _ALLOW) if budget.limit is None else None
+    readings: list[ProbeReading] = []
     for number, (size, step, request) in enumerate(plan, 1):
         emit(Progress(f"Call {number} of {len(plan)}: {size:,} tokens, {step}"))
-        reply = await answer(Run(request, choose(route.id), single_turn=True), pass_on)
+        try:
+            reply = await answer(Run(request, choose(route.id), single_turn=True, guard=guard), pass_on)
+        except BudgetExceeded as refusal:
+            if not readings:
+                raise
+            return CacheProbe(readings, f"{refusal.cause} {refusal.remedy}")
         readings.append(ProbeReading(size, step, reply))
     return CacheProbe(readings)
 
@@ -158,16 +168,19 @@ def _priced(requests: list[Request], route: Route) -> str:
     costs = [each.max_cost for each in estimates]
     tokens = sum(each.input_tokens for each in estimates)
     plan = f"The probe makes {len(requests)} calls to {route.id}, with about {tokens:,} input tokens in all"
-    if None in costs:
-        return f"{plan}: cost unknown."
     most = sum(filter(None, costs))
+    if None in costs:
+        if (rates := assumed_rates(route, 0, time.time())) is None:
+            return f"{plan}: cost unknown."
+        most = rates.cost(Usage(tokens, _OUTPUT_TOKENS * len(requests)))
+        plan += f", at an assumed ${rates.input:g} per million"
     allowed = _MOST_WITHOUT_BUDGET if budget.limit is None else max(0, budget.limit - budget.spent)
     if most > allowed:
         unbudgeted = f"and {amount(allowed)} is allowed with no budget"
         room = unbudgeted if budget.limit is None else shortfall(most, allowed)
         raise BudgetExceeded(
             f"{plan}: up to about {dollars(most)}, {room}. Nothing was sent.",
-            "Allow it with `%llm budget USD`, or probe a cheaper model.",
+            _ALLOW,
         )
     return f"{plan}: {f'up to about {dollars(most)}' if most else 'free'}."
 
