@@ -24,7 +24,7 @@ _TIME_IN_BROWSER = f"""() => new Promise(resolve => {{
     const old = area.querySelector('.nbp');
     const observer = new MutationObserver(() => {{
         const panel = area.querySelector('.nbp');
-        const whole = panel?.querySelector('.nbp-chip') && panel.textContent.includes('Make Active');
+        const whole = panel?.querySelector('.nbp-chips span') && panel.textContent.includes('Make Active');
         if (whole && panel !== old) {{
             observer.disconnect();
             requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));

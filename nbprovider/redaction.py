@@ -5,8 +5,9 @@ import re
 MASK = "[masked]"
 _SHORTEST_SECRET = 8
 _SHORTEST_PASSPHRASE = 12
+# JavaScript reads this pattern too.
 # The long unbroken run sets a key apart from a model such as `pplx-70b-online`.
-_KEY_SHAPE = re.compile(
+KEY_SHAPE = re.compile(
     r"^\s*sk-\S{12}"
     r"|(?<![\w-])(?:sk-[\w-]{32}|AIza[\w-]{16}|(?:gsk_|xai-|pplx-|fw_|hf_|csk-|ABSK)[A-Za-z0-9]{16})"
 )
@@ -36,7 +37,7 @@ def mask(text: str) -> str:
 
 
 def has_key_shape(text: str) -> bool:
-    return bool(_KEY_SHAPE.search(text))
+    return bool(KEY_SHAPE.search(text))
 
 
 def could_be_secret(text: str) -> bool:

@@ -10,6 +10,7 @@ from nbprovider.errors import InputError, ProviderNotConfigured
 from nbprovider.providers import secrets
 from nbprovider.providers.auth.login import Login, LoginState
 from nbprovider.providers.config import Config
+from nbprovider.providers.discovery import api_of
 from nbprovider.providers.editing import editing
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
@@ -79,7 +80,7 @@ async def describe(name: str) -> Report:
     """What this machine has for the provider, such as the credentials that requests would use."""
     config = load_config()
     provider = provider_named(config, name)
-    return [await provider.backend.describe(config, provider)]
+    return [await provider.backend.describe(config, provider, api_of(config, provider))]
 
 
 @command("logout PROVIDER", complete=provider_names)

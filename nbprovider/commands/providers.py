@@ -157,15 +157,14 @@ def _change(config: Config, provider: Provider, values: Mapping[str, Any]) -> Re
     report: Report = [
         Confirmation(f"Saved for `{provider.name}`: {', '.join(f'`{key}`' for key in values)}.")
     ]
-    moves = "base_url" in values and _origin(values["base_url"] or "") != _origin(provider.base_url)
-    dropped = _left_behind(config, provider, values) if moves and provider.is_custom else {}
+    dropped = _left_behind(config, provider, values)
     with editing(config.path) as draft:
         draft.set_provider(provider, **{**values, **dropped})
     if dropped:
         for secret in own_keys(config, provider, in_headers=True):
             secrets.delete(secret)
         report.append(f"Its key was for the old host, so it is removed. Run `%llm login {provider.name}`.")
-    if moves:
+    if _moves(provider, values):
         discovered.pop(provider.name, None)
         changed = named_provider(load_config(), provider.name)
         if not changed.is_custom:
@@ -179,6 +178,16 @@ def _became_active(before: Config, name: str) -> Report:
     return [f"Nothing was Active, so `{name}` is now."] if became else []
 
 
+def move_removes_key(name: str, url: str) -> bool:
+    """Whether the provider would lose a credential, were it given this address."""
+    config = load_config()
+    return bool(_left_behind(config, named_provider(config, name), {"base_url": url and _address(url)}))
+
+
+def _moves(provider: Provider, values: Mapping[str, Any]) -> bool:
+    return "base_url" in values and _origin(values["base_url"] or "") != _origin(provider.base_url)
+
+
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url.lower())
     return parts.scheme, parts.netloc.rpartition("@")[2]
@@ -186,6 +195,8 @@ def _origin(url: str) -> tuple[str, str]:
 
 def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) -> dict[str, Any]:
     """The changes that keep the old host's credentials from the new one."""
+    if not (provider.is_custom and _moves(provider, values)):
+        return {}
     dropped: dict[str, Any] = {
         key: None for key in ("api_key", "api_key_env") if getattr(provider, key) and key not in values
     }
@@ -193,6 +204,11 @@ def _left_behind(config: Config, provider: Provider, values: Mapping[str, Any]) 
     harmless = {n: v for n, v in headers.items() if not is_credential_header(n) and secrets.PREFIX not in v}
     if harmless != headers:
         dropped["headers"] = harmless
+    if dropped and not values["base_url"]:
+        raise InputError(
+            f"The key of `{provider.name}` belongs to its address, so both are kept.",
+            f"Give it another address, or remove it with `%llm endpoint {provider.name} off`.",
+        )
     if not values.get("api_key_env") and (
         key := provider.backend.key(config, Provider(provider.name, CUSTOM))
     ):

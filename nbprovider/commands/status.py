@@ -9,6 +9,7 @@ from nbprovider.providers import secrets
 from nbprovider.providers.backends.base import Readiness
 from nbprovider.providers.choice import chain_route
 from nbprovider.providers.config import Config
+from nbprovider.providers.discovery import api_of
 from nbprovider.providers.loading import config_path, load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import destination, readiness, with_tilde
@@ -132,4 +133,4 @@ def _only_detected(provider: Provider, states: dict[str, Readiness]) -> bool:
 
 
 def _detected(config: Config, provider: Provider) -> str:
-    return bridge.run(lambda: provider.backend.describe(config, provider))
+    return bridge.run(lambda: provider.backend.describe(config, provider, api_of(config, provider)))

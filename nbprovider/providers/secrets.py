@@ -117,6 +117,11 @@ def names() -> list[str]:
     return sorted(_listing(_path()))
 
 
+def version() -> int:
+    """Differs once a secret has been stored, replaced or removed."""
+    return hash(repr(_listing(_path())))
+
+
 def place_of(name: str) -> str | None:
     path = _path()
     row = _listing(path).get(name)

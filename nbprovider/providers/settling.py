@@ -9,12 +9,12 @@ from nbprovider.wire.target import efforts_on, tools_while_reasoning_on
 
 
 def settle(request: Request, route: Route) -> Request:
-    """The request with the provider's saved settings filled in."""
+    """The request with the provider's saved settings filled in, where this model can take them."""
     provider, quirks = route.provider, route.quirks
     settled = replace(
         request,
-        max_tokens=request.max_tokens or provider.max_tokens,
-        effort=request.effort or provider.effort,
+        max_tokens=request.max_tokens or (provider.max_tokens if quirks.takes_max_tokens else None),
+        effort=request.effort or (provider.effort if provider.effort in efforts_of(route) else None),
         fast=provider.fast_mode and quirks.fast_field is not None if request.fast is None else request.fast,
         cache=request.cache or _default_policy(request, provider.cache),
     )
@@ -41,14 +41,11 @@ def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
     reasoning = quirks.reasons_by_default if effort is None else effort != "none"
     if effort and effort not in (levels := efforts_of(route)):
         remedy = f"It takes: {', '.join(levels)}." if levels else "Leave out --effort."
-        saved = f" `effort` is set for `{route.provider.name}` in config.toml." * (
-            effort == route.provider.effort
-        )
-        return f"has no effort `{effort}`", remedy + saved
+        return f"has no effort `{effort}`", remedy
     if request.fast and not quirks.fast_field:
         return "has no fast mode", "Leave out --fast. OpenAI, ChatGPT and some Claude models have it."
     if request.max_tokens and not quirks.takes_max_tokens:
-        return "takes no output limit", "Leave out --max-tokens and `max_tokens`."
+        return "takes no output limit", "Leave out --max-tokens."
     if request.temperature is not None:
         if quirks.temperature == "never":
             return "takes no temperature", "Leave out --temperature."

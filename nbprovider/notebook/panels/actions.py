@@ -5,10 +5,10 @@ from concurrent.futures import CancelledError, Future
 from nbprovider.commands import choices
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
-from nbprovider.errors import NbProviderError
+from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Emit, Event
 from nbprovider.messages import Message
-from nbprovider.notebook.panels.model import ModelPart
+from nbprovider.notebook.panels.model import ChosenModel
 from nbprovider.notebook.panels.panel import Part
 from nbprovider.notebook.render.footer import footer_html
 from nbprovider.notebook.render.formats import FORMATS
@@ -26,39 +26,53 @@ from nbprovider.runtime.attribution import current_cell
 _QUESTION = "Say hello in one short sentence."
 
 
-class Actions(ModelPart):
-    def __init__(self, owner: Part, name: str) -> None:
-        super().__init__(owner, name)
+class Actions(Part):
+    def __init__(self, owner: Part, chosen: ChosenModel) -> None:
+        super().__init__(owner)
+        self._chosen = chosen
         self._testing: Future[Reply] | None = None
         self._transcript = Transcript(FORMATS["text"])
-        self._note, self._reply = self.note(), self.html(classes="nbp-reply")
+        self._note, self._reply = self.message(), self.html(classes="nbp-reply")
+        self._subject = self.html(classes="nbp-dim")
         self._test = self.button("Test", self._start_or_stop)
-        make_active = self.saving(self._note, lambda: choices.use(self.model_id))
-        add = self.saving(self._note, lambda: choices.fallback(*load_config().chain, self.model_id))
+        make_active = self.saving(self._note, lambda: choices.use(self._chosen.id))
         self._buttons = (
             self.button("Make Active", make_active, "nbp-main"),
             self._test,
-            self.button("Add as fallback", add),
+            self.button("Add as fallback", self.saving(self._note, self._add_fallback)),
         )
-        self.items = [*self._buttons, self._reply, self._note.widget]
+        self.items = [self._subject, *self._buttons, self._reply, self._note.widget]
 
     def refresh(self, config: Config) -> None:
-        super().refresh(config)
+        route, active = self._chosen.route, choices.active_route()
+        role = "the Active model" if route == active else "not Active"
+        role += ", and is in the fallback chain" * (self._chosen.id in config.chain)
+        self._subject.value = sentence(f"`{route.id}` is {role}." if route else "")
         for button in self._buttons:
-            button.disabled = self.route is None
-        downloads = self.route and self.route.provider.backend.must_download(self.model)
+            button.disabled = route is None
+        downloads = route and route.provider.backend.must_download(route.model)
         idle = "Download and test" if downloads else "Test"
         self._test.description = "Stop" if self._testing else idle
+
+    def clear_messages(self) -> None:
+        if not self._testing:
+            self._reply.value = ""
+        super().clear_messages()
+
+    def _add_fallback(self) -> None:
+        if (active := choices.active_route()) and active.id == self._chosen.id:
+            raise InputError("The Active model cannot be its own fallback.", "Pick another model first.")
+        choices.fallback(*load_config().chain, self._chosen.id)
 
     def _start_or_stop(self) -> None:
         if self._testing:
             self._testing.cancel()
             return
-        self._note.say()
+        self.panel.clear_messages()
         self._transcript = Transcript(FORMATS["text"])
-        asking = _ask(self.model_id, lambda event: self.later(lambda: self._take(event)))
+        asking = _ask(self._chosen.id, lambda event: self.later(lambda: self._take(event)))
         self._testing, self._test.description = self.spawn(asking, self._tested), "Stop"
-        self._draw(quiet(sentence(f"Asking {self.model_id}…")))
+        self._draw(quiet(sentence(f"Asking {self._chosen.id}…")))
 
     def _take(self, event: Event) -> None:
         self._transcript.add(event)

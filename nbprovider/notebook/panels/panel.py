@@ -1,20 +1,22 @@
 """A panel is a tree of parts. One worker thread does their work in order, and only it changes them."""
 
-import contextlib
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
 import ipywidgets
-import traitlets
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbprovider.commands.typed_keys import holds_key
 from nbprovider.errors import ConfigError, InputError, NbProviderError
+from nbprovider.notebook.panels.stray_secrets import ADVICE, BROWSER_PATTERN, holds_secret
 from nbprovider.notebook.panels.widgets import Note, Widget, Widgets
+from nbprovider.notebook.panels.worker import Worker
+from nbprovider.notebook.render.markup import escape
 from nbprovider.notebook.render.outputs import Output
 from nbprovider.notebook.render.report import report_html
 from nbprovider.providers import secrets
@@ -27,20 +29,16 @@ from nbprovider.runtime import bridge
 
 Result = TypeVar("Result")
 
-_WORKER = "nbprovider-panel"
 # Long enough to appear complete, and short enough that a keyring's prompt delays nothing.
 _FIRST_REFRESH_SECONDS = 0.1
 # An earlier panel closes after this, so that the front end draws the new one first.
 _DRAWING_SECONDS = 0.5
+# For a message to get from the browser to the panel, once the kernel is free to read it.
+_TRANSIT_SECONDS = 0.25
 _OUTPUT = ".jp-OutputArea-child"
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 _open: dict[str, "Panel"] = {}
-
-
-class _SecretField(ipywidgets.Password):  # type: ignore[misc]
-    # An echo would send the secret back, to every front end of the kernel.
-    value = traitlets.Unicode().tag(sync=True, echo_update=False)
 
 
 class Part(Widgets):
@@ -53,6 +51,7 @@ class Part(Widgets):
         super().__init__({} if owner is self else owner.shared)
         self.panel, self.closed = owner.panel, False
         self._parts: list[Part] = []
+        self._messages: list[Note] = []
         self._jobs: set[Future[Any]] = set()
         if owner is not self:
             owner._parts = [*(part for part in owner._parts if not part.closed), self]
@@ -63,6 +62,17 @@ class Part(Widgets):
             if not part.closed:
                 part.refresh(config)
 
+    def message(self, classes: str = "") -> Note:
+        """A note that lasts until the next action or change of settings, after which it may be untrue."""
+        self._messages.append(note := self.note(classes))
+        return note
+
+    def clear_messages(self) -> None:
+        for note in self._messages:
+            note.say()
+        for part in self._parts:
+            part.clear_messages()
+
     def close(self) -> None:
         self.closed = True
         for job in list(self._jobs):
@@ -72,7 +82,7 @@ class Part(Widgets):
         super().close()
 
     def later(self, work: Callable[[], object]) -> None:
-        self.panel.submit(lambda: self.closed or work())
+        self.panel.worker.submit(lambda: self.closed or work())
 
     def spawn(
         self, work: Coroutine[Any, Any, Result], then: Callable[[Future[Result]], object]
@@ -87,6 +97,7 @@ class Part(Widgets):
         """A handler that shows the action's report or failure, and then the settings as they are."""
 
         def handle(*arguments: Any) -> None:
+            self.panel.clear_messages()
             try:
                 note.say(*action(*arguments) or ())
             except NbProviderError as error:
@@ -95,47 +106,25 @@ class Part(Widgets):
 
         return handle
 
-    def control(
-        self, kind: Any, on_edit: Callable[[Any], object], classes: str = "", **traits: Any
-    ) -> Widget:
-        """`on_edit` gets each value that the user, not a refresh, gives it."""
-
-        def changed(change: Any) -> None:
-            if not threading.current_thread().name.startswith(_WORKER):
-                self.later(lambda: edited(change.new))
+    def on_edit(self, widget: Widget, handler: Callable[[Any], object]) -> None:
+        """`handler` gets each value that the user, not a refresh, gives the widget."""
 
         def edited(value: Any) -> None:
-            if kind is ipywidgets.Text and holds_key(value):
+            if isinstance(widget, ipywidgets.Text) and holds_secret(value):
                 widget.value = ""
                 self.panel.redraw()
                 raise InputError(
                     f"That looks like a key, so it was taken out of {widget.description} and not saved.",
-                    "A key goes in the API key field.",
+                    ADVICE,
                 )
-            on_edit(value)
+            handler(value)
 
-        widget = self.make(kind, classes, **traits)
+        def changed(change: Any) -> None:
+            if not self.panel.worker.is_current:
+                self.panel.note_arrival()
+                self.later(lambda: edited(change.new))
+
         widget.observe(changed, "value")
-        return widget
-
-    def text(self, label: str, on_edit: Callable[[str], object], hint: str, live: bool = False) -> Widget:
-        """With `live`, each keystroke is an edit."""
-        traits: dict[str, Any] = {"description": label, "placeholder": hint, "continuous_update": live}
-        return self.control(ipywidgets.Text, on_edit, "nbp-grow", **traits)
-
-    def secret(self, label: str, on_entry: Callable[[str], object], hint: str) -> Widget:
-        """Emptied the moment that its value arrives, since a notebook can save widget state."""
-
-        def take(change: Any) -> None:
-            if text := change.new:
-                field.value = ""
-                self.later(lambda: on_entry(text))
-
-        field = self.make(
-            _SecretField, "nbp-grow", description=label, placeholder=hint, continuous_update=False
-        )
-        field.observe(take, "value")
-        return field
 
     def button(self, label: str, on_click: Callable[[], object], classes: str = "") -> Widget:
         button = self.make(ipywidgets.Button, classes, description=label)
@@ -145,6 +134,7 @@ class Part(Widgets):
     def on_enter(self, field: Widget, handler: Callable[[], object]) -> None:
         def received(widget: Widget, message: dict[str, Any], buffers: object) -> None:
             if message.get("event") == "submit":
+                self.panel.note_arrival()
                 self.later(handler)
 
         field.on_msg(received)
@@ -160,10 +150,12 @@ class Panel(Part):
         self.panel = self
         super().__init__(self)
         self._command, self._id = command, f"nbp-{os.urandom(6).hex()}"
-        self._worker = ThreadPoolExecutor(1, _WORKER)
         self._last_seen: object = None
         # At the top, until the next redraw.
         self.banner = self.note("nbp-problem")
+        self.worker = Worker(self._catch_up, self.banner.fail)
+        # The latest edit was made no earlier than this, so a change since then may not have been seen.
+        self.earliest_edit = self._busy_from = self._busy_until = -math.inf
 
     def summary(self) -> list[Block]:
         raise NotImplementedError
@@ -175,16 +167,19 @@ class Panel(Part):
         """Returns at once. An earlier panel of the same command closes."""
         self._shell, self._static = shell, Output(shell)
         self._write_summary()
-        css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
-        hidden = f".{self._id}{{display:none}}{_OUTPUT}:has(.{self._id}){{display:none}}"
-        style = self.html(f"<style>{css}{hidden}</style>", "nbp-hidden")
-        root = self.box(style, self.banner.widget, *self.items, classes="nbp")
-        wait([self._worker.submit(self.redraw)], _FIRST_REFRESH_SECONDS)
+        grid = self.box(self.banner.widget, *self.items, classes="nbp-grid")
+        root = self.box(self.html(_front_end(self._id), "nbp-hidden"), grid, classes="nbp")
+        drawn = threading.Event()
+        self.worker.submit(self.redraw)
+        self.worker.submit(drawn.set)
+        self.worker.start()
+        drawn.wait(_FIRST_REFRESH_SECONDS)
         data = {
             _WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": root.model_id},
             "text/plain": f"Run `%llm {self._command}` to open its panel.",
         }
         shell.display_pub.publish(data, transient={"display_id": self._id})
+        shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         if earlier := _open.get(self._command):
             closing = threading.Timer(_DRAWING_SECONDS, earlier.later, [earlier.close])
@@ -192,18 +187,21 @@ class Panel(Part):
             closing.start()
         _open[self._command] = self
 
-    def submit(self, work: Callable[[], object]) -> None:
-        with contextlib.suppress(RuntimeError):  # The panel has closed.
-            self._worker.submit(self._guarded, work)
-
     def redraw(self) -> None:
         self.banner.say()
         self._last_seen = _settings()
-        self._guarded(lambda: self.refresh(load_config()))
-        self._guarded(self._write_summary)
+        self.refresh(load_config())
+        self._write_summary()
+
+    def note_arrival(self) -> None:
+        """An edit that comes just as a cell ends has waited for it, and for those that ran before it."""
+        now = time.monotonic()
+        waited = now - self._busy_until < _TRANSIT_SECONDS
+        self.earliest_edit = self._busy_from if waited else now - _TRANSIT_SECONDS
 
     def close(self) -> None:
-        self._worker.shutdown(wait=False, cancel_futures=True)
+        self.worker.stop()
+        self._shell.events.unregister("pre_run_cell", self._before_cell)
         self._shell.events.unregister("post_run_cell", self._after_cell)
         if _open.get(self._command) is self:
             del _open[self._command]
@@ -213,27 +211,42 @@ class Panel(Part):
         for widget in self.shared.values():
             widget.close()
 
-    def _after_cell(self, result: object) -> None:
-        """A cell may have changed what the panel shows."""
-        self.later(lambda: None if _settings() == self._last_seen else self.redraw())
+    def _before_cell(self, info: object) -> None:
+        if (now := time.monotonic()) - self._busy_until > _TRANSIT_SECONDS:
+            self._busy_from = now
 
-    def _guarded(self, work: Callable[[], object]) -> None:
-        try:
-            work()
-        except Exception as error:  # Nobody waits for the worker, so the panel would only go quiet.
-            self.banner.fail(error)
+    def _after_cell(self, result: object) -> None:
+        self._busy_until = time.monotonic()
+        self.later(self._catch_up)
+
+    def _catch_up(self) -> None:
+        if _settings() != self._last_seen:
+            self.clear_messages()
+            self.redraw()
 
     def _write_summary(self) -> None:
-        blocks = [with_tilde(block) if isinstance(block, str) else block for block in self.summary()]
+        summary = [f"`%llm {self._command}` opens the panel. This is what it last showed:", *self.summary()]
+        blocks = [with_tilde(block) if isinstance(block, str) else block for block in summary]
         html = f'<div class="{self._id}" style="max-height:32em;overflow:auto">{report_html(*blocks)}</div>'
         # Where the widgets are gone, JupyterLab's complaint about that follows the summary.
         html += f"<style>{_OUTPUT}:has(.{self._id})+{_OUTPUT}:not(:has(.nbp)){{display:none}}</style>"
         self._static.write(html, report_text(*blocks))
 
 
+def _front_end(summary_class: str) -> str:
+    """The panel's style and script, as HTML. It hides the summary until the kernel is gone."""
+    css, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".css", ".js"))
+    orphaned = ":is(.jp-OutputArea,.output):has(.nbp.jupyter-widgets-disconnected) *"
+    css += f":is(.{summary_class},{_OUTPUT}:has(.{summary_class})):not({orphaned}){{display:none}}"
+    # An HTML widget runs no <script> element, but an image that fails runs its handler.
+    handler = escape(f"({script})(/{BROWSER_PATTERN}/, {ADVICE!r})")
+    return f'<style>{css}</style><img src="data:," alt="" onerror="{handler}">'
+
+
 def _settings() -> object:
+    """Cheap to take, and different after any change that a panel shows."""
     try:
         config = load_config()
-        return config, kept_active(config), secrets.names(), hash(frozenset(os.environ.items()))
+        return config, kept_active(config), secrets.version(), hash(frozenset(os.environ.copy().items()))
     except ConfigError as problem:
         return problem.cause

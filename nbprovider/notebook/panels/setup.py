@@ -7,10 +7,12 @@ import ipywidgets
 from nbprovider.commands import choices, providers
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.notebook.panels.actions import Actions
-from nbprovider.notebook.panels.model import ModelOptions, ModelPicker
+from nbprovider.notebook.panels.address import WIRES
+from nbprovider.notebook.panels.model import ChosenModel, ModelOptions, ModelPicker
 from nbprovider.notebook.panels.panel import Panel, Part
-from nbprovider.notebook.panels.sign_in import WIRES, SignIn
-from nbprovider.notebook.panels.widgets import heading_html
+from nbprovider.notebook.panels.setting import Setting
+from nbprovider.notebook.panels.sign_in import SignIn
+from nbprovider.notebook.panels.widgets import heading_html, set_choice
 from nbprovider.notebook.render.markup import sentence
 from nbprovider.notebook.render.report import chip_html
 from nbprovider.providers.config import Config
@@ -18,7 +20,7 @@ from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.readiness import active_provider, destination, offered, readiness
 from nbprovider.providers.routes import provider_named, resolve
-from nbprovider.report import Block, Chip
+from nbprovider.report import Block, Caveat, Chip
 
 # No provider can have this name.
 _NEW = "+"
@@ -31,23 +33,24 @@ class SetupPanel(Panel):
         self._names = [provider.name for provider in offered(config)]
         self._shown = self._names[0]
         self._active = self.html(classes="nbp-grow")
-        self._list = self.control(
-            ipywidgets.ToggleButtons, self._select, "nbp-side", options=self._options(config)
-        )
+        self._list = self.make(ipywidgets.ToggleButtons, "nbp-side")
+        # In the list's place, where the panel is narrow.
+        self._menu = self.make(ipywidgets.Dropdown, "nbp-menu", description="Provider")
+        self.on_edit(self._list, self._select)
+        self.on_edit(self._menu, self._select)
         self._chips = self.html(classes="nbp-chips")
         self._pane: Part = ProviderPane(self, provider_named(config, self._shown))
         self._right = self.box(*self._pane.items, classes="nbp-pane")
-        note = self._chain_note = self.note()
-        # An entry that was refused, and the chain that it would have replaced.
-        self._refused: tuple[str, tuple[str, ...]] | None = None
-        hint = "None. Models to try, in order, if the Active one fails"
-        self._chain = self.text("Fallback", self.saving(note, self._save_chain), hint)
+        problem, self._chain_caveats = self.message(), self.note()
+        chain = self.text("Fallback", "None. Models to try, in order, if the Active one fails")
+        Setting(self, chain, problem, lambda config: ", ".join(config.chain), _save_chain)
         self.items = [
             self.title_bar(self._active),
+            self._menu,
             self._list,
             self._chips,
             self._right,
-            self.box(self._chain, note.widget, classes="nbp-flow nbp-foot"),
+            self.box(chain, problem.widget, self._chain_caveats.widget, classes="nbp-flow nbp-foot"),
         ]
 
     def summary(self) -> list[Block]:
@@ -56,26 +59,24 @@ class SetupPanel(Panel):
     def refresh(self, config: Config) -> None:
         present = [provider.name for provider in config.providers()]
         # New ones go on top, and the others stay where the user last saw them.
-        names = sorted(present, key=lambda name: self._names.index(name) if name in self._names else -1)
-        if names != self._names:
-            self._names = names
-            if self._shown not in (*names, _NEW):
-                self._show(config, names[0])
-            self._list.options = self._options(config)
-        self._list.value = self._shown
+        self._names = sorted(present, key=lambda name: self._names.index(name) if name in self._names else -1)
+        if self._shown not in (*self._names, _NEW):
+            self._show(config, self._names[0])
+        self._list_providers(config)
         self._active.value = sentence(_active_line(config))
-        if self._refused != (self._chain.value, tuple(config.chain)):
-            self._refused = None
-            self._chain.value = ", ".join(config.chain)
-            self._chain_note.say()
-        active = active_provider(config)
-        chips = (_chip(config, provider_named(config, name), name == active) for name in names)
-        self._chips.value = "".join(f'<div class="nbp-line">{chip_html(chip)}</div>' for chip in chips)
+        self._chain_caveats.say(
+            *(line for line in choices.fallback() if isinstance(line, Caveat)), tone="warn"
+        )
         super().refresh(config)
 
-    def _options(self, config: Config) -> list[tuple[str, str]]:
-        listed = [(_label(provider_named(config, name)), name) for name in self._names]
-        return [*listed, ("+ Custom endpoint", _NEW)]
+    def _list_providers(self, config: Config) -> None:
+        active, new = active_provider(config), ("+ Custom endpoint", _NEW)
+        listed = [provider_named(config, name) for name in self._names]
+        chips = [_chip(config, provider, provider.name == active) for provider in listed]
+        with_chips = [(f"{_label(p)} · {chip}", p.name) for p, chip in zip(listed, chips, strict=True)]
+        set_choice(self._menu, [*with_chips, new], self._shown)
+        set_choice(self._list, [*((_label(p), p.name) for p in listed), new], self._shown)
+        self._chips.value = "".join(f'<div class="nbp-line">{chip_html(chip)}</div>' for chip in chips)
 
     def _select(self, name: str) -> None:
         left, was_signing_in = self._shown, isinstance(self._pane, ProviderPane) and self._pane.signing_in
@@ -83,11 +84,6 @@ class SetupPanel(Panel):
         self.redraw()
         if was_signing_in:
             self.banner.say(f"The sign-in to `{left}` was cancelled, because you chose another provider.")
-
-    def _save_chain(self, text: str) -> None:
-        self._refused = text, tuple(load_config().chain)
-        choices.fallback(text.strip(", ") or choices.OFF)
-        self._refused = None
 
     def _show(self, config: Config, name: str) -> None:
         old, self._shown = self._pane, name
@@ -105,14 +101,14 @@ class ProviderPane(Part):
     def __init__(self, owner: Part, provider: Provider) -> None:
         super().__init__(owner)
         self._name, self._title = provider.name, self.html()
-        problem = self.note()
-        picker = ModelPicker(self, provider, problem)
-        self._sign_in = SignIn(self, provider, picker.ask_again)
-        options = ModelOptions(self, provider, problem)
+        problem, chosen = self.message(), ChosenModel(self, provider.name)
+        self._sign_in = SignIn(self, provider)
+        picker = ModelPicker(self, chosen, provider, problem)
+        options = ModelOptions(self, chosen, provider, problem)
         self.items = [
             self.box(self._title, *self._sign_in.items),
             self.box(*picker.items, *options.items, problem.widget),
-            self.box(*Actions(self, provider.name).items),
+            self.box(*Actions(self, chosen).items),
         ]
 
     @property
@@ -128,14 +124,16 @@ class NewEndpoint(Part):
     def __init__(self, owner: Part, on_added: Callable[[str], object]) -> None:
         super().__init__(owner)
         self._on_added = on_added
-        note = self.note()
+        note = self.message()
         add = self.saving(note, self._add)
-        self._name = self.text("Name", bool, "gateway", live=True)
-        self._url = self.text("Base URL", bool, "https://llm.example.com/v1", live=True)
+        self._name = self.text("Name", "gateway", live=True)
+        self._url = self.text("Base URL", "https://llm.example.com/v1", live=True)
         self._wire = self.make(
             ipywidgets.Dropdown, description="Default wire", options=WIRES, value="chat_completions"
         )
-        self.on_enter(self._url, add)
+        for field in (self._name, self._url):
+            self.on_edit(field, bool)
+            self.on_enter(field, add)
         title = self.html(
             heading_html("Custom endpoint", "vLLM, llama.cpp, a gateway or any compatible server")
         )
@@ -148,6 +146,10 @@ class NewEndpoint(Part):
             raise InputError(f"There is already a provider called `{name}`.", "Give this one another name.")
         providers.endpoint(name, self._url.value, self._wire.value)
         self._on_added(name)
+
+
+def _save_chain(text: str) -> None:
+    choices.fallback(text.strip(", ") or choices.OFF)
 
 
 def title_html(provider: Provider) -> str:

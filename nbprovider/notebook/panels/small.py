@@ -2,7 +2,7 @@
 
 from nbprovider.commands import choices
 from nbprovider.commands.models import Found, models_report
-from nbprovider.notebook.panels.model import FastSwitch
+from nbprovider.notebook.panels.model import ChosenModel, FastSwitch
 from nbprovider.notebook.panels.panel import Panel
 from nbprovider.notebook.panels.setup import title_html
 from nbprovider.notebook.panels.sign_in import SignIn
@@ -27,8 +27,9 @@ class LoginPanel(Panel):
             self.later(lambda: browser.start(device=True))
 
     def summary(self) -> list[Block]:
-        command = f"%llm login {self._name} --text"
-        return [f"`{command}` signs in without the panel. `%llm status` shows where the key is."]
+        config = load_config()
+        chip = readiness(config, provider_named(config, self._name)).chip
+        return [f"`{self._name}`: {chip}.", f"`%llm login {self._name} --text` signs in without the panel."]
 
     def refresh(self, config: Config) -> None:
         provider = provider_named(config, self._name)
@@ -42,16 +43,17 @@ class FastPanel(Panel):
     def __init__(self) -> None:
         name = resolve(load_config(), None).provider.name
         super().__init__("fast")
-        self._title, problem = self.html(classes="nbp-grow"), self.note()
-        self._switch = FastSwitch(self, name, problem)
-        self.items = [self.title_bar(self._title), self.box(*self._switch.items, problem.widget)]
+        self._title, problem = self.html(classes="nbp-grow"), self.message()
+        self._chosen = ChosenModel(self, name)
+        switch = FastSwitch(self, self._chosen, problem)
+        self.items = [self.title_bar(self._title), self.box(*switch.items, problem.widget)]
 
     def summary(self) -> list[Block]:
         return choices.fast()
 
     def refresh(self, config: Config) -> None:
         provider = resolve(config, None).provider
-        self._title.value, self._switch.name = title_html(provider), provider.name
+        self._title.value, self._chosen.name = title_html(provider), provider.name
         super().refresh(config)
 
 
@@ -59,19 +61,22 @@ class ModelsPanel(Panel):
     def __init__(self, found: Found) -> None:
         super().__init__("models")
         self._found, self._table = found, self.html(classes="nbp-table")
-        search = self.text("Filter", self._filter, "Words in the id", live=True)
+        search = self._search = self.text("Filter", "Words in the id", live=True)
         search.value = found.word
+        self.on_edit(search, self._filter)
         self.items = [self.box(search, self._table)]
-        self._filter(found.word)
 
     def summary(self) -> list[Block]:
-        return _providers_first(self._found)
+        return self._report(self._found.word)
+
+    def refresh(self, config: Config) -> None:
+        self._found = self._found._replace(active=route.id if (route := choices.active_route()) else "")
+        self._filter(self._search.value)
 
     def _filter(self, words: str) -> None:
-        self._table.value = report_html(*_providers_first(self._found._replace(word=words)))
+        self._table.value = report_html(*self._report(words))
 
-
-def _providers_first(found: Found) -> list[Block]:
-    """Otherwise a failure would be at the end of a box that scrolls."""
-    *models, providers = models_report(found, _MOST_ROWS)
-    return [providers, *models]
+    def _report(self, words: str) -> list[Block]:
+        """The providers come first, or a failure would be at the end of a box that scrolls."""
+        *models, providers = models_report(self._found._replace(word=words), _MOST_ROWS)
+        return [providers, *models]

@@ -7,7 +7,7 @@ import ipywidgets
 from nbprovider.errors import NbProviderError
 from nbprovider.notebook.render.markup import escape, sentence
 from nbprovider.providers.readiness import with_tilde
-from nbprovider.report import Block, encodable
+from nbprovider.report import Block, Confirmation, NextStep, Report, encodable
 
 Widget = Any
 
@@ -46,6 +46,12 @@ class Widgets:
     def html(self, value: str = "", classes: str = "") -> Widget:
         return self.make(ipywidgets.HTML, classes, value=value)
 
+    def text(self, label: str, hint: str, live: bool = False) -> Widget:
+        """With `live`, each keystroke is an edit."""
+        return self.make(
+            ipywidgets.Text, "nbp-grow", description=label, placeholder=hint, continuous_update=live
+        )
+
     def note(self, classes: str = "") -> Note:
         return Note(self.html(classes=classes))
 
@@ -63,8 +69,27 @@ class Widgets:
         return self.shared[kind]
 
 
+def set_class(widget: Widget, name: str, present: bool) -> None:
+    (widget.add_class if present else widget.remove_class)(name)
+
+
 def set_visible(widget: Widget, visible: bool) -> None:
-    (widget.remove_class if visible else widget.add_class)("nbp-hidden")
+    set_class(widget, "nbp-hidden", not visible)
+
+
+def set_choice(widget: Widget, options: list[tuple[str, str]], value: object) -> None:
+    """A value that is not among the options selects none."""
+    if tuple(options) != tuple(widget.options):
+        # With new options, ipywidgets 7 shows a selection only if the index changes afterwards.
+        with widget.hold_sync():
+            widget.options = options
+            widget.value = None
+    widget.value = value if any(value == option for _, option in options) else None
+
+
+def for_a_panel(report: Report) -> Report:
+    """A panel shows what was saved, and has a control in place of the next command."""
+    return [block for block in report if not isinstance(block, Confirmation | NextStep)]
 
 
 def link_html(url: str, label: str, classes: str = "") -> str:

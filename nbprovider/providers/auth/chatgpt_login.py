@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from nbprovider.errors import LoginFailed
+from nbprovider.errors import LoginFailed, Unavailable, Unreachable
 from nbprovider.providers.auth import callback, oauth
 from nbprovider.providers.auth.chatgpt_tokens import CLIENT_ID, TOKEN_PATH, Tokens, locked, secret_name
 from nbprovider.providers.auth.login import START_AGAIN, Login, LoginState, WrongAnswer
@@ -71,10 +71,14 @@ async def _poll(issuer: oauth.Issuer, device: dict[str, str], interval: float | 
     interval = _POLL_SECONDS if interval is None else max(interval, _SHORTEST_POLL_SECONDS)
     while True:
         await asyncio.sleep(interval)
-        answer = await issuer.post("/api/accounts/deviceauth/token", device)
-        if answer.error_code == "slow_down":
+        try:
+            answer = await issuer.post("/api/accounts/deviceauth/token", device)
+        except (Unavailable, Unreachable):
+            continue  # The code is still good, until its own time runs out.
+        pending = answer.status in (403, 404) or answer.error_code == "deviceauth_authorization_pending"
+        if answer.error_code == "slow_down" or answer.status == 429:
             interval += _POLL_SECONDS
-        elif answer.status not in (403, 404) and answer.error_code != "deviceauth_authorization_pending":
+        elif not (pending or answer.passing_fault):
             answer.require_ok("The sign-in was not approved")
             return answer
 

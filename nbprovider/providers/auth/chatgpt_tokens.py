@@ -4,7 +4,7 @@ import base64
 import contextlib
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from nbprovider import redaction
 from nbprovider.errors import AuthenticationFailed, ProviderNotConfigured, Unavailable
@@ -30,6 +30,8 @@ class Tokens:
     expires_at: float = 0.0
     account_id: str = ""
     email: str = ""
+    # The issuer would not renew it. It is kept and tried again, in case the refusal was a mistake.
+    refused: bool = False
 
     def __post_init__(self) -> None:
         for secret in (self.access_token, self.refresh_token, self.id_token, self.account_id):
@@ -61,7 +63,7 @@ class Tokens:
         )
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps({name: value for name, value in asdict(self).items() if value is not False})
 
 
 # By the refresh token that they replace: tokens that were issued, but could not be saved yet.
@@ -85,9 +87,10 @@ def load(provider: str) -> Tokens:
 def signed_in_as(provider: str) -> str | None:
     """The account's email, "" if it has none, or None with no usable sign-in."""
     try:
-        return load(provider).email
+        tokens = load(provider)
     except ProviderNotConfigured:
         return None
+    return None if tokens.refused else tokens.email
 
 
 def refresh(issuer: Issuer, stale: str) -> Tokens:
@@ -101,7 +104,11 @@ def refresh(issuer: Issuer, stale: str) -> Tokens:
         if spent not in _unsaved:
             # A refresh token works once, so learn of a locked keyring or a full disk before using it.
             secrets.write(name, tokens.to_json())
-            _unsaved[spent] = tokens.updated(bridge.spawn(_ask_for_tokens(issuer, spent)).result())
+            try:
+                _unsaved[spent] = tokens.updated(bridge.spawn(_ask_for_tokens(issuer, spent)).result())
+            except AuthenticationFailed:
+                secrets.write(name, replace(tokens, refused=True).to_json())
+                raise
         secrets.write(name, _unsaved[spent].to_json())
         return _unsaved.pop(spent)
 
@@ -117,8 +124,7 @@ async def _ask_for_tokens(issuer: Issuer, refresh_token: str) -> Answer:
     if answer.ok and isinstance(answer.body, dict):
         return answer
     message = f"the sign-in could not be renewed ({answer.reason})"
-    passing = answer.ok or answer.status in (408, 409, 429) or answer.status >= 500
-    if passing and answer.error_code not in _SPENT:
+    if (answer.ok or answer.passing_fault) and answer.error_code not in _SPENT:
         raise Unavailable(issuer.provider, answer.status, message, "Run it again.")
     raise AuthenticationFailed(issuer.provider, answer.status, message, _sign_in(issuer.provider))
 

@@ -95,6 +95,10 @@ class Answer:
         return 200 <= self.status < 300
 
     @property
+    def passing_fault(self) -> bool:
+        return self.status in (408, 409, 429) or self.status >= 500
+
+    @property
     def error_code(self) -> str:
         return (text_at(self.body, "error", "code") or text_at(self.body, "error")).lower()
 

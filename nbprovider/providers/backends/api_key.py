@@ -147,7 +147,7 @@ class OpenRouter(ApiKey):
 class OpenCode(ApiKey):
     detectable = True
 
-    async def describe(self, config: Settings, provider: Account) -> str:
+    async def describe(self, config: Settings, provider: Account, api: Api) -> str:
         from nbprovider.providers.auth.opencode import detect
 
         remedy = "To chat, add an OpenCode Go key with `%llm login opencode` or OPENCODE_API_KEY."

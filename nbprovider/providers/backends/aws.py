@@ -58,7 +58,7 @@ class Aws(ApiKey):
 
     async def models(self, config: Settings, provider: Account, api: Api) -> list[str]:
         """On-demand text models and their inference profiles, where active. Either list may be denied."""
-        root = provider.address or await self.credential(config, provider).endpoint("bedrock")
+        root = await self._root(config, provider)
         text_models = None
         with contextlib.suppress(AuthenticationFailed):
             text_models = await _text_models(root, api)
@@ -92,12 +92,24 @@ class Aws(ApiKey):
             Field("aws_region", "Region", region(provider)),
         ]
 
-    async def describe(self, config: Settings, provider: Account) -> str:
-        return await self.credential(config, provider).describe()
+    async def describe(self, config: Settings, provider: Account, api: Api) -> str:
+        """Asks for the list of models, which is free."""
+        found = await self.credential(config, provider).describe()
+        try:
+            await _text_models(await self._root(config, provider), api)
+        except AuthenticationFailed as refusal:
+            # IAM names the caller and the action, so it has accepted the signature.
+            if "not authorized to perform" not in refusal.cause:
+                raise
+            return f"{found} AWS accepts them, but they may not list models. Test shows whether one answers."
+        return f"Connected to Bedrock. {found}"
 
     def if_refused(self, provider: Account) -> str:
         login = "aws sso login" + (f" --profile {provider.aws_profile}" if provider.aws_profile else "")
         return f"If the credentials expired, run `{login}`. Otherwise check the IAM policy and model access."
+
+    async def _root(self, config: Settings, provider: Account) -> str:
+        return provider.address or await self.credential(config, provider).endpoint("bedrock")
 
     def _bearer_key(self, config: Settings, provider: Account) -> Key | None:
         key = self.key(config, provider)

@@ -180,7 +180,7 @@ class Backend(ABC):
         """A sentence on its credential, for a panel."""
         return "" if state.detail == NO_KEY else state.detail[:1].upper() + state.detail[1:]
 
-    async def describe(self, config: Settings, provider: Account) -> str:
+    async def describe(self, config: Settings, provider: Account, api: Api) -> str:
         """What this machine has for it: see `detectable` and `check_label`. Sends no prompt."""
         return ""
 

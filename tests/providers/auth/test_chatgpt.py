@@ -139,7 +139,9 @@ def test_a_failed_refresh_keeps_the_record(issuer, status, body, error):
     issuer.script(TOKEN, status, body)
     with pytest.raises(error, match="%llm login" if error is AuthenticationFailed else "again"):
         token(issuer)
+    assert (chatgpt_tokens.signed_in_as("chatgpt") is None) == (error is AuthenticationFailed)
     assert issuer.accepts(token(issuer))
+    assert chatgpt_tokens.signed_in_as("chatgpt") == issuer.email
 
 
 def test_a_token_that_still_works_outlasts_a_passing_fault(issuer):

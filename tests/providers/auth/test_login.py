@@ -155,6 +155,7 @@ def test_a_busy_port_starts_the_device_flow(issuer, begin):
 def test_polling_goes_on_through_every_pending_answer_until_a_denial(issuer, begin):
     issuer.script(USER_CODE, 200, {"device_auth_id": "device-id", "usercode": "AB-CD"})
     issuer.script(POLL, 403, "")
+    issuer.script(POLL, 502, "<html>Bad gateway</html>")
     issuer.script(POLL, 400, {"error": "deviceauth_authorization_pending"})
     issuer.script(POLL, 429, {"error": {"code": "SLOW_DOWN"}})
     issuer.script(POLL, 400, {"error": "access_denied"})
