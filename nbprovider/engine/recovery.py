@@ -17,7 +17,7 @@ from nbprovider.events import Notice
 from nbprovider.messages import Message, Text, ToolCall
 from nbprovider.reply import Reply
 from nbprovider.request import Request
-from nbprovider.wire.arguments import is_cut_off
+from nbprovider.wire.arguments import is_cut_off, parse_arguments
 
 # For each kind of flaw.
 MAX_REASKS = 3
@@ -62,6 +62,9 @@ def checked(run: Run, reply: Reply) -> Reply:
 
     With a type, it has calls or a `value`. Raises a `Flaw`, or an error that asking again would not mend.
     """
+    if run.output and reply.stop == "end" and not reply.text.strip() and _is_json_object(reply.reasoning):
+        # A grammar left the model no way to end its reasoning, so the server filed the answer as that.
+        reply = replace(reply, message=Message.assistant(reply.reasoning))
     if (message := with_thinking_apart(reply.message, run.mentions)) is not reply.message:
         reply = replace(reply, message=message)
     if calls := reply.tool_calls:
@@ -95,6 +98,10 @@ def checked(run: Run, reply: Reply) -> Reply:
         return replace(reply, value=value)
     # History and the stores keep the valid text. With no origin, nothing signed is sent beside it.
     return replace(reply, value=value, message=Message.assistant(repaired_text)).noting("JSON repaired")
+
+
+def _is_json_object(text: str) -> bool:
+    return text.lstrip()[:1] == "{" and len(parse_arguments([text])) == 1
 
 
 def without_calls(reply: Reply) -> Reply:

@@ -238,12 +238,12 @@ class Decoder(decoding.Decoder):
                 self.usage, self.cost = usage, read_cost(reported)
 
     def _read_delta(self, delta: Json) -> None:
-        field = next(
-            (name for name in _REASONING_FIELDS if delta.get(name) and type(delta[name]) is str), None
-        )
-        if field:
-            self.add_reasoning("reasoning", delta[field])
-            self.blocks["reasoning"].opaque["field"] = field
+        field = None
+        for name in _REASONING_FIELDS:
+            if (thought := delta.get(name)) and type(thought) is str:
+                self.add_reasoning("reasoning", thought)
+                self.blocks["reasoning"].opaque["field"] = field = name
+                break
         for detail in delta.get("reasoning_details") or ():
             self._keep_detail(detail)
             if not field:

@@ -144,8 +144,15 @@ class Decoder:
         return parts
 
     def add_text(self, key: Hashable, text: Any) -> None:
-        if text:
-            self.emit(TextDelta(self._add(self.blocks.get(key) or self.open(key, Text), text)))
+        if not text:
+            return
+        block = self.blocks.get(key) or self.open(key, Text)
+        # This runs for every token, so the usual case makes no further call.
+        if self._half_pair is None and type(text) is str:
+            block.pieces.append(text)
+        else:
+            text = self._add(block, text)
+        self.emit(TextDelta(text))
 
     def add_reasoning(self, key: Hashable, text: Any) -> None:
         if text:

@@ -63,8 +63,8 @@ class ServerSentEvents(Lines):
                     pending.clear()
                     self._size = 0
                 self._is_error = False
-            elif line[-5:] == b"error" and line[:6] == b"event:":
-                self._is_error = line[6:].strip() == b"error"
+            elif line[:6] == b"event:":
+                self._is_error = line in (b"event: error", b"event:error")
             elif line[:6] == b"error:":
                 events.append(_as_error(line[6:]))
             elif line[:1] == b"{" and b'"error"' in line:

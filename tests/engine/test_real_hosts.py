@@ -12,6 +12,7 @@ import nbprovider
 from nbprovider import Chat, Client, ask, errors
 from nbprovider.messages import Attachment, Message
 from tests.fakes import Call, Fail, Raw, Say
+from tests.notebooks.sound_model import provider
 from tests.support.providers import EVERY_WIRE
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
@@ -121,6 +122,12 @@ def test_a_pattern_is_checked_here(connect, type, pattern):
     server.queue(Say('{"value": "long ago"}'), Say('{"value": "1969"}'))
     assert ask("Year?", type=Annotated[str, Field(pattern=pattern)]).value == "1969"
     assert server.requests[0].has_schema and server.rejections == []
+
+
+def test_an_answer_that_the_server_filed_as_reasoning(connect):
+    server = connect("lmstudio")
+    server.queue(Say(reasoning=f"Perhaps {TWELVE}?"), Say(reasoning='{"value": 13}'))
+    assert (ask("Total?", type=int).value, len(server.requests)) == (13, 2)
 
 
 def test_ollama_is_shown_the_choices_of_an_enum(connect):
@@ -281,6 +288,16 @@ def test_bedrock_gets_no_schema_that_it_would_refuse(connect, model):
     server = connect("bedrock", model=f"global.anthropic.{model}")
     server.queue(Say(TWELVE))
     assert (ask("Total?", type=int).value, server.rejections) == (12, [])
+
+
+def test_chatgpt_gets_one_session_for_each_conversation(home):
+    with provider(home, "chatgpt") as server:
+        first, second = Chat(name="a", model="chatgpt"), Chat(name="b", model="chatgpt")
+        for chat in (first, first, second):
+            chat.ask("hi")
+    sessions = [seen.headers["session_id"] for seen in server.requests]
+    assert sessions == [seen.json["prompt_cache_key"] for seen in server.requests]
+    assert sessions[0] == sessions[1] != sessions[2]
 
 
 def test_fast_mode_is_refused_unsent_where_it_has_ended(connect):

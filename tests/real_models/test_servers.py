@@ -1,13 +1,22 @@
 """The whole path, to a real model behind real servers. The model is too small to be asked to be right."""
 
 import contextlib
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 import nbprovider
-from nbprovider import Chat, ContextOverflow, Message, TextDelta, ToolFinished, ToolRunning, ask
+from nbprovider import (
+    Chat,
+    ContextOverflow,
+    MalformedOutput,
+    Message,
+    TextDelta,
+    ToolFinished,
+    ToolRunning,
+    ask,
+)
 from nbprovider.costs.ledger import ledger
 from tests.support.local_models import OLLAMA_CONTEXT, TOOL_EXAMPLES, TOOL_QUESTION
 
@@ -104,3 +113,38 @@ async def test_a_tool_call_and_its_result(served):
     assert [result.text[:14] for result in results] == ["Sunny in Paris"]
     call, answer = [call for call in ledger.calls if call.outcome == "ok"][-2:]
     assert answer.usage.input_tokens > call.usage.input_tokens + 100
+
+
+def test_a_plain_pattern_is_enforced(served):
+    year = Annotated[str, Field(pattern=r"^\d{4}$")]
+    reply = ask(
+        "In which year was the first Moon landing?", model=served, type=year, max_tokens=32, temperature=0
+    )
+    assert (len(reply.value), reply.value.isdigit(), reply.notes) == (4, True, ())
+
+
+def test_a_pattern_that_no_grammar_holds_crashes_nothing(served):
+    before, year = len(ledger.calls), Annotated[str, Field(pattern="[0-9]{4}")]
+    with contextlib.suppress(MalformedOutput):
+        ask(
+            "The Moon landing was in 1969. In which year?",
+            model=served,
+            type=year,
+            max_tokens=32,
+            temperature=0,
+        )
+    assert {call.outcome for call in ledger.calls[before:]} == {"ok"}
+
+
+def test_a_type_does_not_shut_out_a_tool_call(served):
+    asked = []
+
+    def get_weather(city: str) -> int:
+        """The weather in a city."""
+        asked.append(city)
+        return 21
+
+    examples = [getattr(Message, turn["role"])(turn["content"]) for turn in TOOL_EXAMPLES]
+    options = {"tools": [get_weather], "type": int, "max_rounds": 1, "max_tokens": 48, "temperature": 0}
+    reply = ask([*examples, Message.user(TOOL_QUESTION)], model=served, **options)
+    assert asked == ["Paris"] and isinstance(reply.value, int)

@@ -72,6 +72,17 @@ class Transcript:
     def end(self, reply: Reply | None = None) -> None:
         if reply and not self.has_text:
             self.add(TextDelta(reply.text))
+        elif reply and (reasoning := reply.reasoning) and self.pieces:
+            # Reasoning that only a closing tag marks has streamed as the answer.
+            last = self.pieces[-1]
+            if (
+                isinstance(last, Passage)
+                and last.text.lstrip().startswith(reasoning)
+                and len(last.text) > len(reasoning) + len(reply.text)
+            ):
+                self.pieces.pop()
+                self.add(ReasoningDelta(reasoning))
+                self.add(TextDelta(reply.text))
         self._ended = True
         for piece in self.pieces:
             piece.close()

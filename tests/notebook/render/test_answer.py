@@ -1,10 +1,12 @@
 import signal
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
 from nbprovider.events import Progress, ReasoningDelta, TextDelta, ToolCallStarted, Waiting
+from nbprovider.messages import Message, Reasoning
 from nbprovider.notebook.render import answer
 from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.render.footer import footer_text
@@ -224,3 +226,17 @@ view.finish(reply())"""
     assert printing.texts[-2] == "Done."
     assert printing.html.count("</code> · done") == 25
     assert len(printing.outputs) < 40
+
+
+def test_an_incomplete_answer_says_so_and_why():
+    footer = footer_text(reply(stop="incomplete", notes=("why",)))
+    assert footer.startswith("incomplete · ") and footer.endswith(" · why")
+
+
+def test_reasoning_before_a_lone_tag_ends_up_folded():
+    screen = Screen()
+    view = answer_view(screen)
+    view.show([TextDelta("Let me ponder.\n</think>\n\nYes.")])
+    view.finish(replace(reply(), message=Message.assistant(Reasoning("Let me ponder."), "Yes.")))
+    folded, _, shown = screen.html.partition("</details>")
+    assert "ponder" in folded and "Yes." in shown and "ponder" not in shown and "think&gt;" not in screen.html
