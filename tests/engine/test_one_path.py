@@ -197,7 +197,10 @@ def test_tools_in_params_are_sent_beside_ours(connect):
         return 1
 
     server = connect()
-    theirs = {"type": "function", "function": {"name": "theirs", "parameters": {"type": "object"}}}
+    theirs = {
+        "type": "function",
+        "function": {"name": "theirs", "parameters": {"type": "object", "properties": {}}},
+    }
     ask("hi", tools=[stock], params={"tools": [theirs]})
     assert [tool["function"]["name"] for tool in server.requests[0].json["tools"]] == ["stock", "theirs"]
 

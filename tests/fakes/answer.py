@@ -105,7 +105,7 @@ def plan(say, seen, cache, host):
         PlannedCall(f"c{next(_serials):08}", call.name, allowance.take(_fragments(call.arguments)))
         for call in say.calls
         # A grammar for the answer leaves the model no way to write a call.
-        if not allowance.exceeded and not (seen.has_schema and host.answers_under_grammar)
+        if not allowance.exceeded and not (seen.has_schema and seen.tool_names and host.answers_under_grammar)
     ]
     stop = "length" if allowance.exceeded else say.stop or ("tool_calls" if calls else "end")
     usage = {"input": seen.input_tokens, "output": -(-allowance.spent // CHARACTERS_PER_TOKEN)}
