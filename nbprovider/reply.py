@@ -66,6 +66,8 @@ class Reply:
     paused: bool = False
     # What a replayed answer cost when it was bought, if that is known.
     bought_for: float | None = None
+    # When a replayed answer was bought, in seconds since 1970, if that is known.
+    bought_at: float | None = None
 
     def noting(self, *notes: str) -> "Reply":
         return replace(self, notes=(*self.notes, *notes)) if notes else self

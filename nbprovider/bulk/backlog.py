@@ -1,92 +1,147 @@
-"""The pass before anything is sent: which rows are stored, which repeat, and which must be bought."""
+"""The rows still to buy. Rows are planned as they are needed, and the stored ones are settled then."""
 
-from collections import deque
-from collections.abc import Sequence
+import random
+from collections import Counter, deque
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.projection import Projector
-from nbprovider.bulk.prompts import BATCH_ROWS, RowPrompts
+from nbprovider.bulk.prompts import Row, RowPrompts
+from nbprovider.bulk.recall import Recall
 from nbprovider.bulk.renewal import Renewal
-from nbprovider.engine.run import Run
-from nbprovider.engine.steps import accept_stored
-from nbprovider.errors import MalformedOutput
 from nbprovider.reply import Reply
-from nbprovider.request import Request
-from nbprovider.store.answers import Store
 from nbprovider.wire.tokens import estimate_input
+
+Positions = TypeVar("Positions", range, list[int])
+
+# Rows are planned this many at a time, so that neither memory nor the wait grows with the table.
+BATCH_ROWS = 128
+# An estimate looks at this many rows, drawn from the whole table.
+SAMPLE_ROWS = 1000
 
 
 @dataclass(slots=True)
 class Demand:
-    """Requests that no store can answer."""
+    """The requests that no store can answer, and the rows that need none."""
 
-    requests: int = 0
-    input_tokens: int = 0
+    requests: float = 0
+    input_tokens: float = 0
+    stored: float = 0
+    unsendable: float = 0
+    # How many rows it is scaled up from, or 0 if all were counted.
+    sampled: int = 0
 
 
 class Backlog:
-    """Rows at `outcomes.total` and beyond lie past the sample, and are only counted."""
+    """Whoever buys the rows takes them with `async for`, and gives each answer to `settle`."""
 
     def __init__(
-        self, prompts: RowPrompts, store: Store, renewal: Renewal, outcomes: Outcomes, projector: Projector
+        self, prompts: RowPrompts, recall: Recall, renewal: Renewal, outcomes: Outcomes, projector: Projector
     ) -> None:
-        self._prompts, self._store, self._renewal = prompts, store, renewal
+        self._prompts, self._recall, self._renewal = prompts, recall, renewal
         self._outcomes, self._projector = outcomes, projector
-        # The positions to run, with only the first of those that ask the same.
-        self.waiting: deque[int] = deque()
-        # Those of them that have a stored answer which will not do.
-        self.stale: set[int] = set()
-        self.demand, self.later_demand = Demand(), Demand()
-        self.first: Run | None = None
-        # What the user should know about the stored answers that were used.
-        self.notes: dict[str, None] = {}
+        # Planned, and not yet taken. Of the rows that ask the same, only the first is here.
+        self.waiting: deque[Row] = deque()
+        self._unplanned: deque[range] = deque()
+        self._first_to_ask: dict[str, int] = {}
+        self._draws: Counter[str] = Counter()
 
-    async def fill(self, positions: Sequence[int]) -> None:
-        self.demand = Demand()
-        first_to_ask: dict[str, int] = {}
-        for start in range(0, len(positions), BATCH_ROWS):
-            rows = []
-            for position, run in (await self._prompts.runs(positions[start : start + BATCH_ROWS])).items():
-                if isinstance(run, Run):
-                    self.first = self.first or run
-                    request = await run.first_request()
-                    rows.append((position, run, request, self._store.key(request, run.salt)))
-                elif position < self._outcomes.total:
-                    self._outcomes.fail(position, run.cause)
-            keys = {key: None for *_, key in rows if key not in first_to_ask}
-            stored = {} if self._prompts.common.options.get("fresh") else await self._store.get(list(keys))
-            for position, run, request, key in rows:
-                if key in first_to_ask:
-                    if position < self._outcomes.total:
-                        self._outcomes.twins.setdefault(first_to_ask[key], []).append(position)
-                elif not await self._reuse(position, run, request, key, stored.get(key)):
-                    first_to_ask[key] = position
+    def open(self) -> None:
+        """Start from the top. Rows that have an outcome keep it."""
+        self._unplanned = deque(_batches(range(self._outcomes.total)))
+        self._first_to_ask, self._draws = {}, Counter()
 
-    async def _reuse(self, position: int, run: Run, request: Request, key: str, stored: Reply | None) -> bool:
-        """Whether the stored reply settles the row. If not, the row waits to be run."""
-        is_run = position < self._outcomes.total
-        reply = accept_stored(run, stored) if stored and not self._renewal.is_outdated(key, stored) else None
-        # A row whose stored answer calls tools must run, since tools really run.
-        if reply and not reply.tool_calls:
-            try:
-                value = self._prompts.value_of(reply)
-            except MalformedOutput:
-                # A refusal in a replay folder stands for a reader who could not ask again.
-                reply = None if await self._store.can_buy() else reply
+    async def refresh(self) -> None:
+        """Notes every row as out of date, so that the next run can finish a refresh that is stopped."""
+        draws: Counter[str] = Counter()
+        for batch in _batches(range(self._outcomes.total)):
+            rows, _ = await self._prompts.rows(batch, draws)
+            self._renewal.will_refresh([row.key for row in rows])
+
+    async def __aiter__(self) -> AsyncIterator[Row]:
+        while await self.has_rows():
+            yield self.waiting.popleft()
+
+    async def has_rows(self) -> bool:
+        """Plans until a row waits, or none is left."""
+        while not self.waiting and self._unplanned:
+            await self._plan(self._unplanned.popleft())
+        return bool(self.waiting)
+
+    async def take_distant(self, count: int) -> list[Row]:
+        """Rows that lie far apart in what is left."""
+        batches = [self._unplanned[index] for index in _spread(len(self._unplanned), count)]
+        for batch in batches:
+            self._unplanned.remove(batch)
+            await self._plan(batch)
+        rows = [self.waiting[index] for index in _spread(len(self.waiting), count)]
+        for row in rows:
+            self.waiting.remove(row)
+        return rows
+
+    async def settle(self, row: Row, reply: Reply) -> None:
+        """Raises unless the reply is one that a row can hold. Its buyer has stored it."""
+        self._outcomes.succeed(row.position, self._prompts.value_of(reply), reply)
+        if self._projector.wants_more:
+            self._projector.measure(self._prompts.request(row), reply)
+        await self._renewal.note_answered(row.key, reply)
+
+    async def demand(self) -> Demand:
+        """Of the rows that wait, and those not yet planned. Ask before any is taken."""
+        start = self._unplanned[0].start if self._unplanned else self._outcomes.total
+        demand = await self.estimate(range(start, self._outcomes.total))
+        for row in self.waiting:
+            self._add(demand, row, 1)
+        return demand
+
+    async def estimate(self, positions: range) -> Demand:
+        """For rows that are not planned. It settles none."""
+        is_sampled = len(positions) > SAMPLE_ROWS
+        sample = sorted(random.Random(0).sample(positions, min(len(positions), SAMPLE_ROWS)))
+        # A request that several rows share is bought once, so each of them counts for its part.
+        copies = await self._prompts.copies(sample, positions) if is_sampled else {}
+        scale = len(positions) / len(sample) if is_sampled else 1
+        demand, draws, counted = Demand(sampled=len(sample) * is_sampled), self._draws.copy(), set()
+        for batch in _batches(sample):
+            rows, unsendable = await self._prompts.rows(batch, draws)
+            found = await self._recall.find(rows)
+            demand.unsendable += scale * len(unsendable)
+            demand.stored += scale * len(found)
+            for row in rows:
+                if row.position in found or row.key in self._first_to_ask:
+                    continue
+                if row.position in copies or row.key not in counted:
+                    self._add(demand, row, scale / copies.get(row.position, 1))
+                counted.add(row.key)
+        return demand
+
+    def _add(self, demand: Demand, row: Row, weight: float) -> None:
+        if not row.is_begun:
+            demand.requests += weight
+            demand.input_tokens += weight * estimate_input(self._prompts.request(row))
+
+    async def _plan(self, positions: range) -> None:
+        outcomes, first_to_ask = self._outcomes, self._first_to_ask
+        rows, unsendable = await self._prompts.rows(positions, self._draws)
+        for position, reason in unsendable.items():
+            outcomes.fail(position, reason)
+        rows = [row for row in rows if not outcomes.is_settled(row.position)]
+        found = await self._recall.find([row for row in rows if row.key not in first_to_ask])
+        for row in rows:
+            if stored := found.get(row.position):
+                outcomes.succeed(row.position, *stored)
+            elif (first := first_to_ask.setdefault(row.key, row.position)) != row.position:
+                outcomes.share(first, row.position)
             else:
-                self._projector.measure(request, reply)
-                self.notes.update(dict.fromkeys(reply.notes))
-                if is_run:
-                    self._outcomes.succeed(position, value, reply)
-                return True
-        if reply is None:
-            demand = self.demand if is_run else self.later_demand
-            demand.requests += 1
-            demand.input_tokens += estimate_input(request)
-        if is_run:
-            self.waiting.append(position)
-            self._renewal.note_waiting(position, key)
-            if stored and reply is None:
-                self.stale.add(position)
-        return False
+                self.waiting.append(row)
+
+
+def _batches(positions: Positions) -> list[Positions]:
+    return [positions[start : start + BATCH_ROWS] for start in range(0, len(positions), BATCH_ROWS)]
+
+
+def _spread(length: int, count: int) -> list[int]:
+    """Up to `count` indexes at even steps, ending with the last."""
+    return sorted({(length - 1) * step // count for step in range(1, count + 1)}) if length else []

@@ -1,19 +1,22 @@
 """One bulk run: find what is stored, check the cost, and send what is missing."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections import Counter
 from typing import Any
 
-from nbprovider.bulk.backlog import Backlog, Demand
+from nbprovider.bulk.backlog import BATCH_ROWS, Backlog, Demand
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.pacing import JobPacer
 from nbprovider.bulk.projection import MAX_ESTIMATE, Projection, Projector, check_estimate, job_guard
 from nbprovider.bulk.prompts import RowPrompts, Task
+from nbprovider.bulk.recall import Recall
 from nbprovider.bulk.renewal import Renewal
 from nbprovider.bulk.results import assemble
 from nbprovider.bulk.rows import Rows
 from nbprovider.bulk.sending import Sender
 from nbprovider.engine.plan import prepare
+from nbprovider.engine.run import Run
 from nbprovider.store import database
 from nbprovider.store.answers import Store
 from nbprovider.store.replay import Replay
@@ -30,7 +33,7 @@ class Job:
         """The data is partition `part[0]` of `part[1]`."""
         self.task, self._share = task, 1 / part[1]
         self.rows = Rows(data)
-        self.prompts = RowPrompts(task, self.rows, f"{part[0]}:" if part[0] else "")
+        self.prompts = RowPrompts(task, self.rows, part[0])
         self.outcomes = Outcomes(min(self.rows.count, task.options.get("sample") or self.rows.count))
 
         common = self.prompts.common
@@ -44,13 +47,14 @@ class Job:
         self.guard = common.guard = job_guard(self._max_estimate, self._share)
 
         self._projector = Projector()
-        self._renewal = Renewal(self.store, route.id if route else "", fresh=bool(task.options.get("fresh")))
-        self.backlog = Backlog(self.prompts, self.store, self._renewal, self.outcomes, self._projector)
-        self.sender = Sender(
-            self.prompts, self.backlog, self.pacer, self._renewal, self.outcomes, self._projector
-        )
-        # When sending began, by the monotonic clock, and how many rows were left then.
-        self.began: tuple[float, int] | None = None
+        self._renewal = Renewal(self.store, route.id if route else "")
+        self.recall = Recall(self.prompts, self.store, self._renewal, self._projector)
+        self.backlog = Backlog(self.prompts, self.recall, self._renewal, self.outcomes, self._projector)
+        self.sender = Sender(self.prompts, self.backlog, self.pacer, self.outcomes)
+        # When sending began, by the monotonic clock.
+        self.began: float | None = None
+        # What the rows past a sample need, once the sample has run.
+        self.later_demand = Demand()
         # The rows that were answered twice, because the server's model changed under its name.
         self.renewed = 0
 
@@ -61,34 +65,48 @@ class Job:
     async def run(self, _emit: object) -> None:
         try:
             await self._renewal.load()
-            await self._answer(range(self.rows.count))
+            if self.task.options.get("fresh"):
+                await self.backlog.refresh()
+            await self._answer()
             # One column never holds two models' answers.
             served_model = self._renewal.served_model
             if self._route and served_model and self.outcomes.served_models.keys() - {served_model, None}:
-                self.renewed = len(old := self.outcomes.withdraw(self._route.id, served_model))
-                await self._answer(old)
+                self.renewed = self.outcomes.withdraw(self._route.id, served_model)
+                await self._answer()
+            await self._look_past_sample()
         finally:
             database.release()
 
-    async def plan(self, _emit: object) -> None:
-        """Sends nothing."""
+    async def plan(self, _emit: object) -> tuple[Run | None, Demand]:
+        """Sends nothing. The run of a first row, and what the job needs."""
         await self._renewal.load()
-        await self.backlog.fill(range(self.rows.count))
+        rows, _ = await self.prompts.rows(range(min(self.outcomes.total, BATCH_ROWS)), Counter())
+        await self._look_past_sample()
+        demand = await self.backlog.estimate(range(self.outcomes.total))
+        return self.prompts.run(rows[0]) if rows else None, demand
 
     def project(self, demand: Demand) -> Projection | None:
         """None if there is nothing to buy, or no model to price it by."""
         if not (demand.requests and self._route):
             return None
         plan, shared = prepare(self.prompts.common.request, self._route), self.prompts.shared_system_tokens()
-        return self._projector.project(demand.requests, demand.input_tokens, shared, plan.request, plan.route)
+        requests = math.ceil(round(demand.requests, 3))
+        tokens = round(demand.input_tokens * requests / demand.requests)
+        projection = self._projector.project(requests, tokens, shared, plan.request, plan.route)
+        scaled = f"; scaled up from {demand.sampled:,} rows" if demand.sampled else ""
+        return projection._replace(basis=projection.basis + scaled)
 
     def result(self) -> Any:
         """Rows that failed, or were not reached, are missing values."""
         return assemble(self.rows.data, list(self.outcomes.values), self.task.options.get("type"))
 
-    async def _answer(self, positions: Sequence[int]) -> None:
-        await self.backlog.fill(positions)
-        if self.guard and not self.store.offline and (projection := self.project(self.backlog.demand)):
+    async def _answer(self) -> None:
+        self.backlog.open()
+        is_guarded = await self.backlog.has_rows() and self.guard and not self.store.offline
+        if is_guarded and (projection := self.project(await self.backlog.demand())):
             check_estimate(projection, self._max_estimate, self._share, self.prompts.cache_hints)
-        self.began = time.monotonic(), self.outcomes.left
+        self.began = self.began or time.monotonic()
         await self.sender.run()
+
+    async def _look_past_sample(self) -> None:
+        self.later_demand = await self.backlog.estimate(range(self.outcomes.total, self.rows.count))

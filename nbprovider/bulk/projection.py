@@ -48,8 +48,12 @@ class Projector:
         self._usages: list[Usage] = []
         self._costs: list[float] = []
 
+    @property
+    def wants_more(self) -> bool:
+        return len(self._usages) < _ENOUGH_MEASURED
+
     def measure(self, request: Request, reply: Reply) -> None:
-        if reply.usage and len(self._usages) < _ENOUGH_MEASURED:
+        if reply.usage and self.wants_more:
             self._estimated_input += estimate_input(request)
             self._usages.append(reply.usage)
             if (cost := reply.bought_for if reply.replayed else reply.cost) is not None:

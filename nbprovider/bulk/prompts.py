@@ -1,6 +1,7 @@
 """The run for each row. What the rows share is prepared once."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -13,19 +14,19 @@ from nbprovider.context.values import describe
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.engine.formats import INSTRUCTIONS, content_of
 from nbprovider.engine.options import BULK_OPTIONS, OPTIONS, BulkOptions, Options, check_options
-from nbprovider.engine.prompting import new_run
+from nbprovider.engine.prompting import MAX_PROMPT_CHARACTERS, new_run
 from nbprovider.engine.recovery import refused, unfinished
 from nbprovider.engine.run import Run
 from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput
 from nbprovider.messages import Attachment, Message, Text
 from nbprovider.providers.auth.keys import remember_known_keys
 from nbprovider.reply import Reply
+from nbprovider.request import Request, ToolSpec
 from nbprovider.runtime.bridge import on_caller
 from nbprovider.spelling import nearest, suggest
+from nbprovider.store.records import RequestKeys, request_key
 from nbprovider.wire.tokens import estimate_text
 
-# Runs are built this many at a time, so that memory does not grow with the rows.
-BATCH_ROWS = 128
 MAX_CONCURRENCY = 1024
 _MISSING = Described("(missing)")
 
@@ -39,6 +40,8 @@ class Task:
     # Goes before the body.
     context: Sequence[Described] = ()
     format: str = "markdown"
+    # For a task that is one of several passes over the same rows, its number from 0. Each gets new answers.
+    draw: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.body, str):
@@ -47,12 +50,36 @@ class Task:
         if (self.options.get("concurrency") or 0) > MAX_CONCURRENCY:
             raise InputError(f"`concurrency` can be up to {MAX_CONCURRENCY:,}.")
 
+    @property
+    def is_sampling(self) -> bool:
+        """Whether equal rows are separate draws."""
+        temperature = (self.options.get("params") or {}).get("temperature", self.options.get("temperature"))
+        return self.draw is not None or (isinstance(temperature, int | float) and temperature > 0)
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    """A row that can be asked. `RowPrompts` makes its request and its run."""
+
+    position: int
+    values: Mapping[str, Described]
+    # How many equal rows came before it, where they are separate draws.
+    draw: int = 0
+    salt: str = ""
+    # What its answer is stored under.
+    key: str = ""
+    # White space after the body, which only a row that an earlier release stored has.
+    ending: str = ""
+    # It has a stored answer that will not do; or one that will, and that a run must carry on from.
+    is_stale: bool = False
+    is_begun: bool = False
+
 
 class RowPrompts:
     """Made on the caller's thread, where the user's objects live. Each run is a copy of `common`."""
 
-    def __init__(self, task: Task, rows: Rows, salt: str = "") -> None:
-        self._task, self._rows, self._salt = task, rows, salt
+    def __init__(self, task: Task, rows: Rows, partition: int = 0) -> None:
+        self._task, self._rows, self._partition = task, rows, f"{partition}:" if partition else ""
         place = Text(task.body)
         shared = {name: value for name, value in task.options.items() if name in OPTIONS}
         # A job keeps to one model, unless it is told otherwise.
@@ -65,7 +92,9 @@ class RowPrompts:
         self._before, self._after = parts[:at], parts[at + 1 :]
 
         system = task.options.get("system")
-        self._body = Template(task.body)
+        self._body = Template(task.body.rstrip())
+        # 0.1.0 sent the body as typed, and a cell's ends with a newline.
+        self._former_endings = list(dict.fromkeys(filter(None, (task.body[len(self._body.body) :], "\n"))))
         self._system = Template(system if isinstance(system, str) else "")
         names = dict.fromkeys((*self._system.names, *self._body.names))
         variables, in_rows = task.options.get("let") or {}, set(rows.names)
@@ -85,11 +114,43 @@ class RowPrompts:
         self.shortened: set[int] = set()
         # Any other way in which a row's value was changed, and the positions of those rows.
         self.remarks: dict[str, set[int]] = {}
+        self._system_varies = any(name in self.row_names for name in self._system.names)
+        self._tools: tuple[ToolSpec, ...] = ()
+        self._keys: RequestKeys | None = None
 
-    async def runs(self, positions: Sequence[int]) -> dict[int, Run | InputError]:
-        """From a bridge job."""
-        built: dict[int, Run | InputError] = await on_caller(functools.partial(self._build, positions))
+    async def rows(self, positions: Sequence[int], draws: Counter[str]) -> tuple[list[Row], dict[int, str]]:
+        """From a bridge job. Those that can be asked, and by position why each of the others cannot.
+
+        `draws` counts the equal rows that have been met so far.
+        """
+        if self._keys is None:
+            self._tools = (await self.common.first_request()).tools
+            blank = Row(0, self._shared | dict.fromkeys(self.row_names, _MISSING))
+            self._keys = RequestKeys(lambda text: self._request(blank, Text(text)))
+        built: tuple[list[Row], dict[int, str]] = await on_caller(lambda: self._build(positions, draws))
         return built
+
+    async def copies(self, sample: Sequence[int], positions: range) -> dict[int, int]:
+        """From a bridge job. For each row of the sample, how many at `positions` share its request."""
+        if self._task.is_sampling or not self.row_names:
+            return dict.fromkeys(sample, 1)
+        found: dict[int, int] = await on_caller(lambda: self._rows.copies(self.row_names, sample, positions))
+        return found
+
+    def request(self, row: Row) -> Request:
+        """The first of its run."""
+        body = self._body.text(row.values)
+        return self._request(row, replace(body, text=body.text + row.ending) if row.ending else body)
+
+    def run(self, row: Row) -> Run:
+        return replace(self.common, request=self.request(row), salt=row.salt)
+
+    def former(self, row: Row, *, any_draw: bool) -> list[Row]:
+        """The row as 0.1.0 may have stored it, where equal rows had one answer."""
+        forms = [(row.salt, ending) for ending in self._former_endings]
+        if any_draw and row.draw:
+            forms += [(self._salt(row.position, 0), ending) for ending in ("", *self._former_endings)]
+        return [self._keyed(Row(row.position, row.values, salt=salt, ending=end)) for salt, end in forms]
 
     def value_of(self, reply: Reply) -> Any:
         """Raises unless the reply is one that a row can hold."""
@@ -110,7 +171,7 @@ class RowPrompts:
 
     def shared_system_tokens(self) -> int:
         """Nothing is shared if the system prompt holds a value of the row."""
-        if any(name in self.row_names for name in self._system.names):
+        if self._system_varies:
             return 0
         system = self._system.fill(self._shared).text if self._system.names else self.common.request.system
         return estimate_text(system.text) if system else 0
@@ -125,39 +186,68 @@ class RowPrompts:
         options = self._task.options | {"let": self._shared, "attach": None}
         return replace(self._task, options=options, context=context)
 
-    def _build(self, positions: Sequence[int]) -> dict[int, Run | InputError]:
-        columns = {name: self._rows.read(name, positions) for name in self.row_names}
-        built: dict[int, Run | InputError] = {}
-        for offset, position in enumerate(positions):
+    def _build(self, positions: Sequence[int], draws: Counter[str]) -> tuple[list[Row], dict[int, str]]:
+        columns = [self._rows.read(name, positions) for name in self.row_names]
+        rows, unsendable, is_sampling = [], {}, self._task.is_sampling
+        for position, *cells in zip(positions, *columns, strict=True):
             try:
-                built[position] = self._run(position, {name: read[offset] for name, read in columns.items()})
+                row = self._keyed(Row(position, self._values(position, cells), salt=self._salt(position, 0)))
             except InputError as error:
-                built[position] = error
-        return built
+                unsendable[position] = error.cause
+                continue
+            if is_sampling:
+                row.draw = draws[row.key]
+                draws[row.key] += 1
+            if row.draw:
+                row.salt = self._salt(position, row.draw)
+                self._keyed(row)
+            rows.append(row)
+        return rows, unsendable
 
-    def _run(self, position: int, row: Mapping[str, object]) -> Run:
-        if row and all(value is None for value in row.values()):
-            raise InputError(f"Not sent: no value for {', '.join(map(reference, row))}.")
-        values = dict(self._shared)
-        for name, value in row.items():
-            values[name] = described = _MISSING if value is None else self._describe(value, name)
+    def _salt(self, position: int, draw: int) -> str:
+        """What keeps apart the answers to equal requests. The first draw of the first pass has none."""
+        # A prompt that uses nothing from the row gets an answer of its own at each position.
+        salt = "" if self.row_names else f"{self._partition}{position}"
+        if draw:
+            salt += f" draw {self._partition}{draw}"
+        return f"{salt} pass {self._task.draw}" if self._task.draw else salt
+
+    def _values(self, position: int, cells: Sequence[object]) -> dict[str, Described]:
+        values, is_empty = dict(self._shared), bool(cells)
+        for name, cell in zip(self.row_names, cells, strict=True):
+            is_empty &= cell is None
+            values[name] = described = _MISSING if cell is None else self._describe(cell, name)
             if described.shortened:
                 self.shortened.add(position)
             for remark in described.remarks:
                 self.remarks.setdefault(remark, set()).add(position)
-        common, request = self.common, self.common.request
-        body, system = self._body.fill(values), request.system
-        attachments = body.attachments
-        if self._system.names:
-            system, from_system, _ = self._system.fill(values)
-            system = system if system.text.strip() else None
-            attachments = tuple(dict.fromkeys(from_system + attachments))
-        if not body.text.text.strip():
+        if is_empty:
+            raise InputError(f"Not sent: no value for {', '.join(map(reference, self.row_names))}.")
+        return values
+
+    def _keyed(self, row: Row) -> Row:
+        text = self._body.text(row.values).text
+        if not text.strip():
             raise InputError("Not sent: the prompt is empty.")
-        message = Message("user", (*self._before, *attachments, body.text, *self._after))
-        request = replace(request, messages=(message,), system=system)
-        # A prompt that uses nothing from the row gets an answer of its own at each position.
-        return replace(common, request=request, salt="" if self.row_names else f"{self._salt}{position}")
+        if len(text) > MAX_PROMPT_CHARACTERS:
+            raise InputError(f"Not sent: the prompt has over {MAX_PROMPT_CHARACTERS:,} characters.")
+        has_files = any(row.values[name].attachments for name in self.row_names)
+        if self._keys and not (has_files or self._system_varies):
+            row.key = self._keys.key(text + row.ending, row.salt)
+        else:
+            row.key = request_key(self.request(row), row.salt)
+        return row
+
+    def _request(self, row: Row, body: Text) -> Request:
+        request, values = self.common.request, row.values
+        system = request.system
+        if self._system.names:
+            system = self._system.text(values)
+            system = system if system.text.strip() else None
+        names = (name for name in (*self._system.names, *self._body.names) if name in values)
+        attachments = dict.fromkeys(file for name in names for file in values[name].attachments)
+        message = Message("user", (*self._before, *attachments, body, *self._after))
+        return replace(request, messages=(message,), system=system, tools=self._tools)
 
     def _check(self, unknown: Sequence[str]) -> None:
         """An unknown name may be a handle in the text. It is a mistake if it looks like a column."""

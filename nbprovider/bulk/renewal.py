@@ -1,6 +1,6 @@
 """Which stored rows are out of date: those of an unfinished `--fresh`, and those of a server's old model."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from nbprovider.reply import Reply
@@ -14,13 +14,12 @@ _ROUTER_NAMES = 3
 
 
 class Renewal:
-    def __init__(self, store: Store, model: str, *, fresh: bool) -> None:
-        self._store, self._model, self._fresh = store, model, fresh
+    def __init__(self, store: Store, model: str) -> None:
+        self._store, self._model = store, model
         # The keys that an unfinished refresh has yet to buy again.
         self._outdated: set[str] = set()
-        # By position, the keys of the waiting rows that this job refreshes.
-        self._refreshing: dict[int, str] = {}
-        self._is_on_record = not fresh
+        # Those of this job's own refresh, until the store has them too.
+        self._to_record: list[str] = []
         # What the server last called the model. Blank if that varies, and None if it has not said.
         self.served_model: str | None = None
         self._names_seen: list[str] = []
@@ -36,19 +35,23 @@ class Renewal:
         is_old_model = stored.model == self._model and stored.served_model not in (None, self.served_model)
         return key in self._outdated or (bool(self.served_model) and is_old_model)
 
-    def note_waiting(self, position: int, key: str) -> None:
-        if self._fresh or key in self._outdated:
-            self._refreshing[position] = key
+    def is_refreshing(self, key: str) -> bool:
+        return key in self._outdated
 
-    async def note_answered(self, position: int, reply: Reply) -> None:
+    def will_refresh(self, keys: Sequence[str]) -> None:
+        self._outdated.update(keys)
+        self._to_record += keys
+
+    async def note_answered(self, key: str, reply: Reply) -> None:
         if reply.served_model and reply.model == self._model and not reply.replayed:
             await self._note_name(reply.served_model)
-        if (key := self._refreshing.pop(position, None)) is None:
+        if key not in self._outdated:
             return
+        self._outdated.remove(key)
         # From its first new answer on, a refresh is on record, so that a later run can finish it.
-        if not self._is_on_record:
-            self._is_on_record, waiting = True, list(self._refreshing.values())
-            await self._rows(lambda rows: rows.mark_outdated(waiting))
+        if keys := self._to_record:
+            self._to_record = []
+            await self._rows(lambda rows: rows.mark_outdated(keys))
         await self._rows(lambda rows: rows.mark_current(key))
 
     async def _note_name(self, name: str) -> None:

@@ -1,19 +1,22 @@
 """The rows of a frame, or the items of a Series or list, read a few at a time."""
 
+import contextlib
 import functools
 import importlib.util
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nbprovider.context.described import is_a
 from nbprovider.context.folders import files_in
-from nbprovider.context.tables import table_of
+from nbprovider.context.tables import Table, table_of
 from nbprovider.errors import InputError
 
 WHOLE_ROW = "row"
 MAX_ROWS = 10_000_000
+_COUNTED_AT_ONCE = 50_000
 
 Reader = Callable[[Sequence[int]], list[Any]]
 
@@ -22,7 +25,7 @@ class Rows:
     """`names` are what a prompt can reference: columns, named index levels, a dict's keys, and `row`."""
 
     def __init__(self, data: Any) -> None:
-        self.data = data = _by_path(data)
+        self.data = data = _snapshot(_by_path(data))
         self._readers: dict[str, Reader] = {}
         self._repeated: set[str] = set()
         table = table_of(data)
@@ -38,15 +41,12 @@ class Rows:
         if len(data[: MAX_ROWS + 1] if isinstance(data, range) else data) > MAX_ROWS:
             raise InputError(f"A job takes up to {MAX_ROWS:,} rows.", "Split the data, or use Dask.")
         self.count = len(data)
+        # What `row` is made of.
+        self.fields = [WHOLE_ROW]
         if table:
-            columns = list(table.columns)
-            first = len(columns) - table.width
-            self._add_columns([(column.name, column.take) for column in columns[first:]])
-            for level in columns[:first]:
-                if (name := level.name.removesuffix("(index)").rstrip()) and name != WHOLE_ROW:
-                    self._readers.setdefault(name, level.take)
+            self._add_table(table)
         else:
-            self._add_items(list(data))
+            self._add_items([dict(item) if type(item) is dict else item for item in data])
 
     @property
     def names(self) -> list[str]:
@@ -66,19 +66,47 @@ class Rows:
             return list(self.data.index.take(positions))
         return list(positions)
 
-    def _add_columns(self, columns: list[tuple[str, Reader]]) -> None:
-        for name, reader in columns:
-            if name in self._readers:
-                self._repeated |= {name, WHOLE_ROW}
-            self._readers[name] = reader
+    def copies(self, names: Sequence[str], sample: Sequence[int], positions: range) -> dict[int, int]:
+        """For each row of the sample, how many at `positions` have its values in these columns."""
+        fields = [field for name in names for field in (self.fields if name == WHOLE_ROW else [name])]
+
+        def cells(positions: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+            return zip(*(self._readers[field](positions) for field in fields), strict=True)
+
+        sampled, counts = list(cells(sample)), Counter[tuple[Any, ...]]()
+        # Values that cannot be hashed, such as lists and images, count as all different.
+        with contextlib.suppress(TypeError):
+            is_sampled = set(sampled).__contains__
+            for start in range(0, len(positions), _COUNTED_AT_ONCE):
+                counts.update(filter(is_sampled, cells(positions[start : start + _COUNTED_AT_ONCE])))
+            return {position: counts[row] or 1 for position, row in zip(sample, sampled, strict=True)}
+        return dict.fromkeys(sample, 1)
+
+    def _add_table(self, table: Table) -> None:
+        every = list(table.columns)
+        levels, columns = every[: len(every) - table.width], every[len(every) - table.width :]
+        for column in columns:
+            if column.name in self._readers:
+                self._repeated |= {column.name, WHOLE_ROW}
+            self._readers[column.name] = column.take
+        names, named_levels = list(self._readers), []
+        for level in levels:
+            name = level.name.removesuffix("(index)").rstrip()
+            if name and name != WHOLE_ROW and name not in self._readers:
+                self._readers[name] = level.take
+                named_levels.append(name)
 
         def whole(positions: Sequence[int]) -> list[Any]:
-            values = {name: self.read(name, positions) for name, _ in columns}
+            values = {name: self.read(name, positions) for name in self.fields}
             rows = ({name: column[n] for name, column in values.items()} for n in range(len(positions)))
-            return [row if any(value is not None for value in row.values()) else None for row in rows]
+            return [row if any(row[name] is not None for name in names) else None for row in rows]
 
-        is_frame = len(self.data.shape) == 2
-        self._readers.setdefault(WHOLE_ROW, whole if is_frame else columns[0][1])
+        if WHOLE_ROW in self._readers:
+            return
+        if len(self.data.shape) == 2:
+            self.fields, self._readers[WHOLE_ROW] = [*named_levels, *names], whole
+        else:
+            self._readers[WHOLE_ROW] = columns[0].take
 
     def _add_items(self, items: list[Any]) -> None:
         def field(key: str, positions: Sequence[int]) -> list[Any]:
@@ -88,6 +116,18 @@ class Rows:
             for key in dict.fromkeys(key for item in items for key in item or () if isinstance(key, str)):
                 self._readers[key] = functools.partial(field, key)
         self._readers.setdefault(WHOLE_ROW, lambda positions: [items[at] for at in positions])
+
+
+def _snapshot(data: Any) -> Any:
+    """Rows are read as they are needed, and meanwhile the user may sort or edit their own."""
+    if is_a(data, "pandas", "DataFrame", "Series"):
+        import pandas as pd
+
+        # From pandas 3 on, whoever writes makes the copy.
+        return data.copy(deep=int(pd.__version__.partition(".")[0]) < 3)
+    if is_a(data, "polars", "DataFrame", "Series"):
+        return data.clone()
+    return data.copy() if is_a(data, "numpy", "ndarray") and data.ndim > 1 else data
 
 
 def _by_path(data: Any) -> Any:

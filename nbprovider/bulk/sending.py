@@ -8,13 +8,11 @@ from nbprovider.bulk.backlog import Backlog
 from nbprovider.bulk.faults import Faults
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.pacing import Halted, JobPacer
-from nbprovider.bulk.projection import Projector
-from nbprovider.bulk.prompts import BATCH_ROWS, RowPrompts
-from nbprovider.bulk.renewal import Renewal
+from nbprovider.bulk.prompts import Row, RowPrompts
 from nbprovider.costs.budget import USUAL_OUTPUT
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
-from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput, NbProviderError
+from nbprovider.errors import BudgetExceeded, MalformedOutput, NbProviderError
 from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.providers.settling import settle
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
@@ -29,19 +27,9 @@ _MOST_NOTICES = 5
 
 
 class Sender:
-    def __init__(
-        self,
-        prompts: RowPrompts,
-        backlog: Backlog,
-        pacer: JobPacer,
-        renewal: Renewal,
-        outcomes: Outcomes,
-        projector: Projector,
-    ) -> None:
-        self._prompts, self._backlog, self._pacer = prompts, backlog, pacer
-        self._renewal, self._outcomes, self._projector = renewal, outcomes, projector
+    def __init__(self, prompts: RowPrompts, backlog: Backlog, pacer: JobPacer, outcomes: Outcomes) -> None:
+        self._prompts, self._backlog, self._pacer, self._outcomes = prompts, backlog, pacer, outcomes
         self._faults = Faults()
-        self._built: dict[int, Run | InputError] = {}
         self._running: set[asyncio.Task[None]] = set()
         self.error: Exception | None = None
         # The latest download or retry, until the next answer.
@@ -63,57 +51,47 @@ class Sender:
             raise error
 
     async def _feed(self) -> None:
-        waiting = self._backlog.waiting
-        warming_tries = _WARMING_TRIES if await self._shares_cacheable_prefix() else 0
-        while waiting and not self.error:
+        backlog = self._backlog
+        warming_tries = _WARMING_TRIES if self._shares_cacheable_prefix() else 0
+        while not self.error and await backlog.has_rows():
             if self._faults.is_suspicious:
                 await self._probe()
                 continue
             done = self._outcomes.done
-            await self._start(waiting.popleft())
+            await self._start(backlog.waiting.popleft())
             if warming_tries:
                 await self._drain()
                 warming_tries = 0 if self._outcomes.done > done else warming_tries - 1
 
     async def _probe(self) -> None:
         """Bad rows often lie together, so only failures far apart show that every row would fail."""
-        waiting = self._backlog.waiting
-        last = len(waiting) - 1
-        for index in sorted({last * step // _PROBES for step in range(1, _PROBES + 1)}, reverse=True):
-            position = waiting[index]
-            del waiting[index]
-            await self._start(position)
+        for row in await self._backlog.take_distant(_PROBES):
+            await self._start(row)
         await self._drain()
-        if not (waiting and self._faults.is_suspicious and (last_error := self._faults.last)):
+        last_error = self._faults.last
+        if not (last_error and self._faults.is_suspicious and await self._backlog.has_rows()):
             return
         if self._faults.misfits and isinstance(last_error, MalformedOutput):
-            self._give_up_on_type(last_error)
+            await self._give_up_on_type(last_error)
         else:
             self._stop(last_error)
 
-    def _give_up_on_type(self, error: MalformedOutput) -> None:
+    async def _give_up_on_type(self, error: MalformedOutput) -> None:
         """A job that has other answers still ends with them, or its cell could never run again."""
         why = f"no answer fitted the type in {self._faults.misfits:,} rows running. The last: {error.cause}"
         if not self._outcomes.done:
             self._stop(MalformedOutput(f"The job stopped early, since {why}", error.remedy))
             return
         reason = f"Not sent, since {why}"
-        while self._backlog.waiting:
-            self._outcomes.fail(self._backlog.waiting.popleft(), reason)
+        async for row in self._backlog:
+            self._outcomes.fail(row.position, reason)
 
-    async def _start(self, position: int) -> None:
-        if position not in self._built:
-            following = [at for at in islice(self._backlog.waiting, BATCH_ROWS - 1) if at not in self._built]
-            self._built |= await self._prompts.runs([position, *following])
-        run = self._built.pop(position)
-        if isinstance(run, InputError):
-            self._outcomes.fail(position, run.cause)
-            return
+    async def _start(self, row: Row) -> None:
         try:
             await self._pacer.admit()
         except Halted:
             return
-        self._running.add(task := asyncio.create_task(self._run_row(position, run)))
+        self._running.add(task := asyncio.create_task(self._run_row(row)))
         task.add_done_callback(self._running.discard)
         # Rows that start together are sent together and answered together, each waiting for the rest.
         await asyncio.sleep(0)
@@ -122,11 +100,11 @@ class Sender:
         if self._running:
             await asyncio.wait(self._running)
 
-    async def _run_row(self, position: int, run: Run) -> None:
-        succeeded = False
+    async def _run_row(self, row: Row) -> None:
+        position, run, succeeded = row.position, self._prompts.run(row), False
         try:
             if not self.error:
-                await self._ask(position, run)
+                await self._ask(row, run)
                 succeeded = True
         except Halted:
             pass
@@ -144,14 +122,13 @@ class Sender:
         finally:
             self._pacer.leave(succeeded=succeeded)
 
-    async def _ask(self, position: int, run: Run) -> None:
+    async def _ask(self, row: Row, run: Run) -> None:
         # The backlog has looked in the store. Only the later turns of a tool loop are still to be looked up.
         is_missing = not run.toolbox and run.store and await run.store.can_buy()
-        if is_missing or position in self._backlog.stale:
+        if is_missing or row.is_stale:
             run.options = run.options | {"fresh": True}
         try:
-            reply = await answer(run, self._observe)
-            value = self._prompts.value_of(reply)
+            await self._backlog.settle(row, await answer(run, self._observe))
         except BudgetExceeded:
             usage = run.calls[-1].usage if run.calls else None
             if usage is None or usage.output_tokens < USUAL_OUTPUT or (run.guard and run.guard.has_refused):
@@ -162,11 +139,8 @@ class Sender:
             ) from None
         finally:
             self._outcomes.bill.add(run.calls)
-        self._outcomes.succeed(position, value, reply)
-        self._projector.measure(run.request, reply)
         self._faults.note_success()
         self.delay = None
-        await self._renewal.note_answered(position, reply)
 
     def _stop(self, error: Exception) -> None:
         self.error = self.error or error
@@ -182,13 +156,12 @@ class Sender:
         elif isinstance(event, Notice) and (event.text in self.notices or len(self.notices) < _MOST_NOTICES):
             self.notices[event.text] += 1
 
-    async def _shares_cacheable_prefix(self) -> bool:
+    def _shares_cacheable_prefix(self) -> bool:
         route, waiting = self._prompts.common.choice.resolved, self._backlog.waiting
         if route is None or len(waiting) < 2:
             return False
-        built = await self._prompts.runs([waiting[0], waiting[-1]])
-        requests = [await run.first_request() for run in built.values() if isinstance(run, Run)]
-        if len(requests) < 2 or settle(requests[0], route).cache == "off":
+        requests = [self._prompts.request(waiting[index]) for index in (0, -1)]
+        if settle(requests[0], route).cache == "off":
             return False
         (texts, attachments), (other_texts, other_attachments) = map(contents, requests)
         minimum = _CACHE_MARGIN * (route.quirks.cache_minimum or _USUAL_CACHE_MINIMUM)

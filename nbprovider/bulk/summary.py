@@ -38,7 +38,7 @@ def cautions(job: Job) -> list[str]:
         said.append(f"The server answered with {len(names)} models, such as {', '.join(names[:5])}.")
     if job.renewed:
         said.append(f"The server has a new model, so this job asked again for {count(job.renewed, 'row')}.")
-    return [*said, *job.backlog.notes, *job.store.problems.values()]
+    return [*said, *job.recall.notes, *job.store.problems.values()]
 
 
 def reuse(job: Job) -> str:
@@ -50,9 +50,9 @@ def reuse(job: Job) -> str:
 def sample_outlook(job: Job) -> str:
     """For a finished sample."""
     head = f"This is a sample: the first {job.outcomes.total:,} of {count(job.rows.count, 'row')}."
-    rest = job.project(job.backlog.later_demand)
+    rest = job.project(job.later_demand)
     if rest is None:
-        return head if job.backlog.later_demand.requests else f"{head} The rest needs no request."
+        return head if job.later_demand.requests else f"{head} The rest needs no request."
     outlook = f"{head} The rest needs {rest}."
     if rest.cost and job.outcomes.bill.known_cost:
         outlook += f" With the sample, that is about {dollars(rest.cost + job.outcomes.bill.known_cost)}."

@@ -43,7 +43,7 @@ class Template:
                 notes.append(f"@{note}" if note.startswith(name) else note)
             if name in self._followed_by_code:
                 notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")
-        return Prompt(self._text(known), tuple(attachments), tuple(dict.fromkeys(notes)))
+        return Prompt(self.text(known), tuple(attachments), tuple(dict.fromkeys(notes)))
 
     def _near_misses(self, values: Mapping[str, object]) -> tuple[str, ...]:
         """Looked for once, since every row of a job has the same names."""
@@ -57,7 +57,7 @@ class Template:
             )
         return self._misses
 
-    def _text(self, known: Mapping[str, Described]) -> Text:
+    def text(self, known: Mapping[str, Described]) -> Text:
         pieces: list[str] = []
         spans = []
         position = length = 0

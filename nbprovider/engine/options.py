@@ -119,6 +119,8 @@ class BulkOptions(Options, total=False):
     # With no budget, a job estimated above this is refused, and one that reaches it stops.
     max_estimate: Annotated[float | None, Option(kind=DOLLARS)]
     reasons: Annotated[bool | None, Option(kind=SWITCH)]
+    # False: `map` shows neither its progress nor its summary.
+    progress: Annotated[bool | None, Option(kind=SWITCH)]
 
 
 def declared(holder: type) -> dict[str, Option]:

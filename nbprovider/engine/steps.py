@@ -7,6 +7,7 @@ import asyncio
 from collections import Counter
 from dataclasses import replace
 
+from nbprovider.costs.bill import Bill
 from nbprovider.engine.attempt import Attempt
 from nbprovider.engine.concessions import Negotiation, with_readable_history, without_pdfs
 from nbprovider.engine.inline_thinking import ThinkingSplitter
@@ -88,8 +89,12 @@ async def _tool_loop(run: Run, request: Request) -> Reply:
     if len(replies) > max_rounds:
         notes.append(limit_note)
     waits = (earlier.first_token_seconds for earlier in replies)
+    prices = [earlier.bought_for for earlier in replies if earlier.bought_for is not None]
     return replace(
-        reply, notes=tuple(dict.fromkeys(notes)), first_token_seconds=next(filter(None, waits), None)
+        reply,
+        notes=tuple(dict.fromkeys(notes)),
+        first_token_seconds=next(filter(None, waits), None),
+        bought_for=sum(prices) if len(prices) == len(replies) else None,
     )
 
 
@@ -146,8 +151,12 @@ async def _turn(run: Run, request: Request) -> Reply:
             cause if run.options.get("fresh") else "No answer is stored for this request.",
             "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder.",
         )
+    earlier_calls = len(run.calls)
     reply = await _recover(run, request)
-    return reply.noting(*await run.store.put(run.store.key(request, run.salt), reply))
+    # What the turn cost includes its repairs.
+    calls = run.calls[earlier_calls:]
+    bought = reply if len(calls) == 1 else replace(reply, cost=Bill(calls).cost)
+    return reply.noting(*await run.store.put(run.store.key(request, run.salt), bought))
 
 
 async def recall(run: Run, request: Request) -> Reply | None:

@@ -120,17 +120,17 @@ def _glimpse(value: object) -> str:
 def _show_plan(session: Session, job: Job) -> None:
     from nbprovider.notebook.dry_run import show_dry_run
 
-    bridge.follow(job.plan)
-    if first := job.backlog.first:
+    first, demand = bridge.follow(job.plan)
+    if first:
         show_dry_run(session, [replace(first, notes=tuple(job.prompts.notes))])
-    outcomes, projection = job.outcomes, job.project(job.backlog.demand)
+    about = "about " if demand.sampled else ""
     rows = [
-        ("Rows", f"{outcomes.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
-        ("Stored", count(outcomes.reused, "row")),
-        ("Cannot be sent", count(outcomes.failed, "row")),
-        ("To buy", str(projection or "nothing")),
+        ("Rows", f"{job.outcomes.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
+        ("Stored", about + count(round(demand.stored), "row")),
+        ("Cannot be sent", about + count(round(demand.unsendable), "row")),
+        ("To buy", str(job.project(demand) or "nothing")),
     ]
-    if rest := job.project(job.backlog.later_demand):
+    if rest := job.project(job.later_demand):
         rows.append(("After the sample", str(rest)))
     show_report(session.shell, ReportTable(("", ""), rows, "The whole job"))
 

@@ -3,6 +3,9 @@
 import base64
 import hashlib
 import json
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from nbprovider.messages import (
@@ -40,6 +43,7 @@ _FIELDS: dict[str, Any] = {
     "is_error": bool,
     "source": list | None,
 }
+_quoted = json.JSONEncoder().encode
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_creation_input_tokens")
 
 
@@ -48,10 +52,28 @@ def request_key(request: Request, salt: str = "") -> str:
 
     Stored answers are found by it, so it must never change for a request that a release could make.
     """
+    return hashlib.sha256(_identity(request, salt).encode()).hexdigest()[:32]
+
+
+class RequestKeys:
+    """`request_key` for many requests that differ in one text. What they share is digested once."""
+
+    def __init__(self, request_with: Callable[[str], Request]) -> None:
+        mark = uuid.uuid4().hex
+        head, self._middle, self._tail = _identity(request_with(mark), mark).split(json.dumps(mark))
+        self._head = hashlib.sha256(head.encode())
+
+    def key(self, text: str, salt: str) -> str:
+        digest = self._head.copy()
+        digest.update(f"{_quoted(text)}{self._middle}{_quoted(salt)}{self._tail}".encode())
+        return digest.hexdigest()[:32]
+
+
+def _identity(request: Request, salt: str) -> str:
     messages = [[message.role, *content_of_parts(message.parts)] for message in request.messages]
     asked = [request.system and request.system.text, messages, request.tools, request.schema]
     options = [request.max_tokens, request.temperature, request.effort, request.fast, request.params, salt]
-    return hashlib.sha256(json.dumps([asked, options], sort_keys=True).encode()).hexdigest()[:32]
+    return json.dumps([asked, options], sort_keys=True)
 
 
 def message_to_json(message: Message) -> Json:
@@ -71,6 +93,9 @@ def message_from_json(record: Json) -> Message:
 
 
 def reply_to_json(reply: Reply) -> Json:
+    bought_at: datetime | None = datetime.now(UTC)
+    if reply.replayed:
+        bought_at = None if reply.bought_at is None else datetime.fromtimestamp(reply.bought_at, UTC)
     return {
         "model": reply.model,
         "served_model": reply.served_model,
@@ -80,6 +105,7 @@ def reply_to_json(reply: Reply) -> Json:
         "usage": reply.usage and {name: getattr(reply.usage, name) for name in _USAGE_FIELDS},
         "tier": reply.tier,
         "cost": reply.bought_for if reply.replayed else reply.cost,
+        "bought_at": bought_at and bought_at.isoformat(timespec="seconds"),
     }
 
 
@@ -88,7 +114,7 @@ def reply_from_json(record: Json) -> Reply:
     if record["stop"] not in get_args(Stop):
         raise ValueError(record["stop"])
     counts: Json = {name: int(count) for name, count in (record["usage"] or {}).items()}
-    served_model = record.get("served_model")
+    served_model, bought_at = record.get("served_model"), record.get("bought_at")
     return Reply(
         message_from_json(record),
         record["stop"],
@@ -100,6 +126,7 @@ def reply_from_json(record: Json) -> Reply:
         lead_in=tuple(Message.user(str(text)) for text in record["lead_in"]),
         served_model=served_model and str(served_model),
         bought_for=None if record.get("cost") is None else float(record["cost"]),
+        bought_at=None if bought_at is None else datetime.fromisoformat(bought_at).timestamp(),
     )
 
 

@@ -80,10 +80,11 @@ class JobProgress:
 
     def _pace(self, now: float) -> list[str]:
         """Stored rows take no time, so they are left out of the rate."""
-        began, left = self._job.began, self._job.outcomes.left
-        if began is None or began[1] == left or now <= began[0]:
+        began, outcomes = self._job.began, self._job.outcomes
+        left, asked = outcomes.left, outcomes.done + outcomes.failed - outcomes.reused
+        if began is None or asked <= 0 or now <= began:
             return []
-        rate = (began[1] - left) / (now - began[0])
+        rate = asked / (now - began)
         speed = f"{rate:,.{1 if rate < 10 else 0}f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"
         return [speed, f"{_span(left / rate)} left"]
 
