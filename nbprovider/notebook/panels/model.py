@@ -10,13 +10,14 @@ from nbprovider.errors import ConfigError
 from nbprovider.notebook.panels.address import WIRES
 from nbprovider.notebook.panels.panel import Part
 from nbprovider.notebook.panels.setting import Setting
+from nbprovider.notebook.panels.sign_in import credential_mark
 from nbprovider.notebook.panels.widgets import Note, set_choice
 from nbprovider.notebook.render.markup import sentence
 from nbprovider.providers.catalog import TRANSPORTS
 from nbprovider.providers.config import Config
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.provider import Provider
-from nbprovider.providers.readiness import active_provider, destination, readiness
+from nbprovider.providers.readiness import active_provider, destination
 from nbprovider.providers.routes import Route, provider_named, resolve, route_for
 from nbprovider.providers.settling import efforts_of
 
@@ -148,12 +149,9 @@ class ModelPicker(Part):
 
 def _access(config: Config, provider: Provider) -> tuple[object, ...]:
     """Changes when the provider might list other models. Empty if it cannot be asked."""
-    state, backend = readiness(config, provider), provider.backend
-    if not state.usable:
+    if (credential := credential_mark(config, provider.name)) is None:
         return ()
-    key = backend.key(config, provider)
-    credential = hash(key and key.value), backend.caption(provider, state), provider.headers
-    return credential, destination(provider), provider.transport
+    return credential, destination(provider), provider.headers, provider.transport
 
 
 class FastSwitch(Part):

@@ -84,6 +84,11 @@ class Part(Widgets):
     def later(self, work: Callable[[], object]) -> None:
         self.panel.worker.submit(lambda: self.closed or work())
 
+    def from_user(self, work: Callable[[], object]) -> None:
+        """As `later`, for a click or an edit that has just arrived."""
+        self.panel.note_arrival()
+        self.later(work)
+
     def spawn(
         self, work: Coroutine[Any, Any, Result], then: Callable[[Future[Result]], object]
     ) -> Future[Result]:
@@ -121,21 +126,19 @@ class Part(Widgets):
 
         def changed(change: Any) -> None:
             if not self.panel.worker.is_current:
-                self.panel.note_arrival()
-                self.later(lambda: edited(change.new))
+                self.from_user(lambda: edited(change.new))
 
         widget.observe(changed, "value")
 
     def button(self, label: str, on_click: Callable[[], object], classes: str = "") -> Widget:
         button = self.make(ipywidgets.Button, classes, description=label)
-        button.on_click(lambda _: self.later(on_click))
+        button.on_click(lambda _: self.from_user(on_click))
         return button
 
     def on_enter(self, field: Widget, handler: Callable[[], object]) -> None:
         def received(widget: Widget, message: dict[str, Any], buffers: object) -> None:
             if message.get("event") == "submit":
-                self.panel.note_arrival()
-                self.later(handler)
+                self.from_user(handler)
 
         field.on_msg(received)
 

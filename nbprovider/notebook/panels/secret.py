@@ -34,7 +34,7 @@ class SecretField(Part):
         field = self.make(
             _WriteOnly, description=self._label, placeholder=self._hint, continuous_update=False
         )
-        field.receive = lambda text: self.later(lambda: self._take(text))
+        field.receive = lambda text: self.from_user(lambda: self._take(text))
         self.widget.children = [field]
 
     def _take(self, text: str) -> None:

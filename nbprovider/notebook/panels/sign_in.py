@@ -4,6 +4,7 @@ from nbprovider.commands import login
 from nbprovider.notebook.panels.address import Address
 from nbprovider.notebook.panels.panel import Part
 from nbprovider.notebook.panels.secret import SecretField
+from nbprovider.notebook.panels.setting import Watched
 from nbprovider.notebook.panels.widgets import for_a_panel, link_html, set_visible
 from nbprovider.notebook.render.markup import escape, sentence
 from nbprovider.providers.auth.login import Login, LoginState
@@ -21,10 +22,11 @@ class SignIn(Part):
         super().__init__(owner)
         self._name, backend, note = provider.name, provider.backend, self.message()
         self._state = self.html(classes="nbp-grow nbp-dim" + " nbp-indent" * backend.takes_key)
-        log_out = self.saving(note, lambda: login.logout(self._name))
+        self._credential = Watched(self, "Its credential", lambda config: credential_mark(config, self._name))
+        log_out = self.saving(note, lambda: self._credential.replace(lambda: login.logout(self._name)))
         self._logout = self.button("Remove key" if backend.takes_key else "Sign out", log_out, "nbp-hidden")
         self.items = [*Address(self, provider).items]
-        self.browser = BrowserSignIn(self, provider.name) if backend.issuer else None
+        self.browser = BrowserSignIn(self, provider.name, self._credential) if backend.issuer else None
         self.items += self.browser.items if self.browser else []
         self._key = None
         if backend.takes_key:
@@ -51,13 +53,14 @@ class SignIn(Part):
         super().refresh(config)
 
     def _store(self, key: str) -> Report:
-        return ["The key is saved.", *for_a_panel(login.store_key(self._name, key))]
+        report = self._credential.replace(lambda: login.store_key(self._name, key))
+        return ["The key is saved.", *for_a_panel(report)]
 
 
 class BrowserSignIn(Part):
-    def __init__(self, owner: Part, name: str) -> None:
+    def __init__(self, owner: Part, name: str, credential: Watched) -> None:
         super().__init__(owner)
-        self._name, self._note = name, self.message()
+        self._name, self._credential, self._note = name, credential, self.message()
         self._attempt: Login | None = None
         self._buttons = (
             self.button("Sign in with browser", self.start, "nbp-main"),
@@ -97,6 +100,7 @@ class BrowserSignIn(Part):
 
     def _show(self, attempt: Login, state: LoginState) -> None:
         if state.phase == "connected":
+            self._credential.accept()
             self.saving(self._note, lambda: for_a_panel(login.finish_sign_in(self._name, state)))()
         if self.closed or attempt is not self._attempt:
             return
@@ -106,6 +110,15 @@ class BrowserSignIn(Part):
         self._box.children = self._buttons if ended else self._waiting
         if state.phase in ("failed", "cancelled"):
             self._note.say(state.message, tone="bad" if state.phase == "failed" else "plain")
+
+
+def credential_mark(config: Config, name: str) -> int | None:
+    """Differs for another key or account. None while the provider cannot be used."""
+    provider = provider_named(config, name)
+    if not (state := readiness(config, provider)).usable:
+        return None
+    key = provider.backend.key(config, provider)
+    return hash((key and key.value, provider.backend.caption(provider, state)))
 
 
 def _steps_html(state: LoginState) -> str:

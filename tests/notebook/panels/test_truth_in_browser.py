@@ -24,7 +24,7 @@ from tests.support.providers import KEY, eventually
 
 expect.set_options(timeout=TIMEOUT * 1000)
 SETUP = [LOAD, "%llm setup"]
-HOLD = "import os, time\nprint('holding')\nwhile not os.path.exists('go'): time.sleep(0.02)\nos.remove('go')"
+HOLD = "import os, time\nopen('holding', 'w').close()\nwhile os.path.exists('holding'): time.sleep(0.02)"
 
 
 @pytest.fixture
@@ -46,9 +46,10 @@ def stored(settings):
 
 
 def hold_kernel(notebook, index):
+    holding = notebook.path.parent / "holding"
     notebook.run(index, wait=False)
-    notebook.wait_for(index, "holding")
-    return (notebook.path.parent / "go").touch
+    assert eventually(holding.exists)
+    return holding.unlink
 
 
 def test_two_notebooks_agree_and_no_edit_undoes_one_unseen(lab, openai):
@@ -75,6 +76,14 @@ def test_two_notebooks_agree_and_no_edit_undoes_one_unseen(lab, openai):
         assert entry.startswith("groq/")
         expect(one.get_by_label("Fallback")).to_have_value(entry)
         assert "The chain would stop at" in first.text(1)
+
+        release = hold_kernel(first, 2)
+        press(one, "Remove key")
+        enter(other, "API key", "newer-key-0123")
+        second.wait_for(1, "(401)")
+        release()
+        first.wait_for(1, "Its credential was changed elsewhere")
+        assert "newer-key-0123" in stored(openai.settings)
 
         press(other, "Remove key")
         expect(one.locator(".nbp-line").first).to_have_text("needs a key")
