@@ -162,6 +162,8 @@ def _label(provider: Provider) -> str:
 
 def _chip(config: Config, provider: Provider, active: bool) -> Chip:
     chip = readiness(config, provider).chip
+    if not active and chip.tone == "warn":
+        return Chip(chip.text)  # Most providers are never set up, which is no cause for alarm.
     return Chip("Active", "good") if active and chip.tone == "good" else chip
 
 
