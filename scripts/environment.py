@@ -25,7 +25,10 @@ def prepare(*extras):
         print(f"Making {VENV}", flush=True)
         run(sys.executable, "-m", "venv", VENV)
 
-    requirements = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    # Even an editable install holds a copy of the JupyterLab extension.
+    extension = sorted((ROOT / "labextension" / "nbprovider").rglob("*.js*"))
+    inputs = (ROOT / "pyproject.toml", ROOT / "constraints.txt", *extension)
+    requirements = b"".join(file.read_bytes() for file in inputs)
     # The path counts too: the install points at the checkout, so a copy needs its own.
     fingerprint = hashlib.sha256(os.fsencode(ROOT) + requirements).hexdigest()
     try:
@@ -41,7 +44,7 @@ def prepare(*extras):
         run(PYTHON, "-m", "ensurepip")
     quietly = ("--quiet", "--disable-pip-version-check")
     run(PYTHON, "-m", "pip", "install", *quietly, "--constraint", "constraints.txt", "--editable", target)
-    # pip compiles what it copies, but an editable install copies nothing.
+    # pip compiles what it copies, but an editable install copies no Python.
     run(PYTHON, "-m", "compileall", "-q", "nbprovider")
     _INSTALLED.write_text(json.dumps({fingerprint: sorted({*installed, *extras})}))
 

@@ -22,6 +22,7 @@ EXAMPLE_HEAD = """\
 
 # default_provider = "openai"
 # max_retries = 3
+# keep_turns = true
 """
 EXAMPLE_TAIL = """
 # [fallback]

@@ -4,7 +4,7 @@ import functools
 from collections.abc import AsyncGenerator
 from typing import Unpack
 
-from nbprovider.engine.conversation import Conversation, continuing, messages_of, turn_of
+from nbprovider.engine.conversation import Turn, continuing, messages_of, turn_of
 from nbprovider.engine.options import Options, check_options, refuse_unnamed
 from nbprovider.engine.prompting import Prompt, new_run
 from nbprovider.engine.run import Run
@@ -23,14 +23,14 @@ class Chat:
         check_options(options)
         self.name = name
         self._options = options
-        self._conversation = Conversation()
+        self._turns: list[Turn] = []
 
     @property
     def history(self) -> list[Message]:
-        return list(messages_of(self._conversation.turns))
+        return list(messages_of(self._turns))
 
     def reset(self) -> None:
-        self._conversation.clear()
+        self._turns.clear()
 
     async def send(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         run = self._next_run(prompt, options)
@@ -57,18 +57,18 @@ class Chat:
             await events.aclose()
 
     def _next_run(self, prompt: Prompt, options: Options) -> Run:
-        earlier, defaults = self._conversation.turns, self._options.copy()
+        earlier, defaults = self._turns, self._options.copy()
         if any(turn.system is not None for turn in earlier):
             defaults.pop("system", None)
         return continuing(new_run(prompt, defaults | options), earlier, self.name)
 
     def _record(self, run: Run, reply: Reply) -> Reply:
         """Only this changes the history, so a failure does not."""
-        self._conversation.record(turn_of(run, reply))
+        self._turns.append(turn_of(run, reply))
         return reply
 
     def __repr__(self) -> str:
-        return f"Chat(name={self.name!r}, turns={len(self._conversation.turns)})"
+        return f"Chat(name={self.name!r}, turns={len(self._turns)})"
 
 
 def ask(prompt: Prompt, *unnamed: object, **options: Unpack[Options]) -> Reply:

@@ -11,6 +11,7 @@ from nbprovider.errors import ProviderError
 from nbprovider.events import Emit
 from nbprovider.messages import Message
 from nbprovider.providers.choice import Choice
+from nbprovider.reply import Reply
 from nbprovider.request import Request
 from nbprovider.store.replay import Replay
 
@@ -60,6 +61,8 @@ class Run:
     settled_on: str | None = field(default=None, init=False)
     # What the finished answer adds to a history, from the prompt to the last reply.
     messages: tuple[Message, ...] = field(default=(), init=False)
+    # Each model turn that had no store to go to, should replay be turned on later.
+    unstored: list[tuple[Request, Reply]] = field(default_factory=list, init=False)
 
     @property
     def bill(self) -> Bill:

@@ -139,7 +139,8 @@ def _still_calling(run: Run, reply: Reply, max_rounds: int) -> Reply:
 async def _turn(run: Run, request: Request) -> Reply:
     """One accepted model turn. Only such a turn is stored, and under the request that began it."""
     if run.store is None:
-        return await _recover(run, request)
+        run.unstored.append((request, reply := await _recover(run, request)))
+        return reply
     if stored := await recall(run, request):
         for event in (ReasoningDelta(stored.reasoning), TextDelta(stored.text)):
             if event.text:

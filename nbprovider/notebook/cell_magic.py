@@ -2,18 +2,20 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbprovider.costs.bill import Bill
-from nbprovider.engine.conversation import Conversation, continuing, turn_of
+from nbprovider.engine.conversation import continuing
 from nbprovider.engine.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
 from nbprovider.engine.prompting import new_run
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Event
-from nbprovider.notebook.cell_options import DEFAULT_CHAT, CellOptions, parse_cell_options
+from nbprovider.notebook.cell_options import CellOptions, parse_cell_options
+from nbprovider.notebook.cell_turn import CellTurn
 from nbprovider.notebook.namespace import options_for, unused_lets
 from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.session import Session
@@ -41,12 +43,13 @@ class Abortable(Protocol):
 
 def run_cell(session: Session, line: str, body: str) -> None:
     typed = _parse(line)
-    context = [*_context(session, typed), *unused_lets(typed, body)]
+    turn = CellTurn(session, typed.chat_name, typed.above)
+    context = [*_context(session, typed, turn), *unused_lets(typed, body)]
     if typed.each is not None:
         from nbprovider.notebook.each import run_each
 
         run_each(session, typed, body, context)
-    elif (reply := _ask(session, typed, body, context)) and typed.format == "code":
+    elif (reply := _ask(session, typed, turn, body, context)) and typed.format == "code":
         _offer_code(session, reply, code_blocks(reply.text))
 
 
@@ -60,7 +63,9 @@ def run_fix(session: Session, line: str) -> None:
     typed.once = typed.chat is None
     remember_known_keys(load_config())
     failure = last_failure(session.cells)
-    if reply := _ask(session, typed, _FIX, [*_context(session, typed), *unused_lets(typed, _FIX), failure]):
+    turn = CellTurn(session, typed.chat_name, typed.above)
+    context = [*_context(session, typed, turn), *unused_lets(typed, _FIX), failure]
+    if reply := _ask(session, typed, turn, _FIX, context):
         # Beside the mended cell, models quote the broken code and suggest short checks.
         blocks = code_blocks(reply.text)
         blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
@@ -91,22 +96,13 @@ def _spent(runs: Iterable[Run]) -> str:
     return str(Bill(call for run in runs for call in run.calls))
 
 
-def _ask(session: Session, typed: CellOptions, body: str, context: "list[Described]") -> Reply | None:
+def _ask(
+    session: Session, typed: CellOptions, turn: CellTurn, body: str, context: "list[Described]"
+) -> Reply | None:
     instruction = INSTRUCTIONS[typed.format or "markdown"]
     run = new_run(body, options_for(session, typed), context=context, instruction=instruction)
-    name = typed.chat or DEFAULT_CHAT
-    chat, key = (Conversation(), None) if typed.once else (session.chat(name), session.claim_turn(name))
-    earlier = chat.before(key)
-    run = run if typed.once else continuing(run, earlier, name)
-
-    def record(answered: Run, reply: Reply) -> list[str]:
-        """Enter the turn in its chat, and say what the footer should tell of that."""
-        notes = [f"chat {typed.chat}"] if typed.chat else []
-        if count := len(earlier):
-            notes.append(f"{count} earlier turn{'s' * (count > 1)}" + " sent" * (not reply.replayed))
-        if left := chat.record(turn_of(answered, reply, key)):
-            notes.append(f"{left} later turn{'s' * (left > 1)} left the history until run again")
-        return notes
+    run = continuing(run, turn.earlier, turn.chat) if turn.chat else run
+    run = replace(run, notes=(*turn.notes(), *run.notes))
 
     runs = [run]
     if typed.vs:
@@ -119,26 +115,27 @@ def _ask(session: Session, typed: CellOptions, body: str, context: "list[Describ
         show_dry_run(session, runs)
         return None
     if typed.vs:
-        return _compare(session, typed, runs, record)
+        return _compare(session, typed, turn, runs)
 
-    view = answer_view(session.shell, format=_display_format(typed))
+    view = answer_view(session.shell, _display_format(typed), turn.outputs)
     with aborting(view, runs):
         reply = bridge.follow(functools.partial(answer, run), view.show)
     # The variable, the history and the screen change together.
-    with uninterrupted():
+    with turn.saving(runs), uninterrupted():
         if typed.output:
             session.shell.user_ns[typed.output] = _value(typed, reply)
-        view.finish(reply, notes=record(run, reply))
+        view.finish(reply, notes=turn.footer_notes(reply))
+        turn.record(run, reply, _display_format(typed))
     return reply
 
 
-def _compare(
-    session: Session, typed: CellOptions, runs: list[Run], record: Callable[[Run, Reply], list[str]]
-) -> Reply | None:
+def _compare(session: Session, typed: CellOptions, turn: CellTurn, runs: list[Run]) -> Reply | None:
     from nbprovider.engine.compare import answer_all, check_all, distinct
     from nbprovider.notebook.render.columns import columns_view
 
-    view = columns_view(session.shell, bridge.run(lambda: check_all(runs)), format=_display_format(typed))
+    view = columns_view(
+        session.shell, bridge.run(lambda: check_all(runs)), _display_format(typed), turn.outputs
+    )
 
     def show(batch: list[tuple[int, Event | NbProviderError]]) -> None:
         view.show([(index, item) for index, item in batch if not isinstance(item, NbProviderError)])
@@ -151,7 +148,7 @@ def _compare(
         replies = [result for result in results if isinstance(result, Reply)]
         if isinstance(first, NbProviderError) and not replies:
             raise first
-    with uninterrupted():
+    with turn.saving(runs), uninterrupted():
         if typed.output:
             names = distinct([reply.model for reply in replies])
             values = [_value(typed, reply) for reply in replies]
@@ -163,11 +160,15 @@ def _compare(
                 notes=notes + ([] if typed.once else ["the first model failed, so the chat is unchanged"])
             )
             return None
-        view.finish(notes=notes + record(runs[0], first))
+        view.finish(notes=notes + turn.footer_notes(first))
+        turn.record(runs[0], first, _display_format(typed))
     return first
 
 
-def _context(session: Session, typed: CellOptions) -> "list[Described]":
+def _context(session: Session, typed: CellOptions, turn: CellTurn) -> "list[Described]":
+    if typed.above:
+        remember_known_keys(load_config())
+        return [turn.cells_above()]
     if typed.cells is None:
         return []
     from nbprovider.notebook.recent_cells import recent_cells

@@ -32,6 +32,9 @@ class CellOptions:
     cells: Annotated[
         int | None, Option("--cells N", "Send the last N code cells with their outputs.", COUNT)
     ] = None
+    above: Annotated[
+        bool, Option("--above", "Send every cell above this one, Markdown included, with outputs.")
+    ] = False
     raw: Annotated[bool, Option("--raw", "Leave `@names` as typed.")] = False
     vs: Annotated[list[str], Option("--vs MODEL ...", "Ask this model too, side by side.")] = field(
         default_factory=list
@@ -46,6 +49,11 @@ class CellOptions:
     flags: set[str] = field(default_factory=set, compare=False)
     # The option whose unquoted value stands just before the model, which may be the rest of that value.
     model_follows: str | None = field(default=None, compare=False)
+
+    @property
+    def chat_name(self) -> str | None:
+        """None for a cell that is in no chat."""
+        return None if self.once or self.each is not None else self.chat or DEFAULT_CHAT
 
 
 class Flag(NamedTuple):
@@ -135,6 +143,7 @@ _CONFLICTS = (
     ("--fast", "--no-fast"),
     ("--type", "--format"),
     ("--raw", "--let"),
+    ("--above", "--cells"),
     ("--each", "--chat"),
     ("--each", "--vs"),
     ("--each", "--raw"),

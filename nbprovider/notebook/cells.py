@@ -131,7 +131,7 @@ class CellLog:
 
     def _add(self, cell: LoggedCell, error: BaseException | None) -> None:
         self.cells = [old for old in self.cells[1 - KEPT_CELLS :] if not cell.is_rerun_of(old)]
-        if not _has_code(cell.source):
+        if not has_code(cell.source):
             return
         self.cells.append(cell)
         self._note_failure(cell, error)
@@ -167,7 +167,7 @@ def _summary(error: BaseException) -> str:
     return (lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).strip()
 
 
-def _has_code(source: str) -> bool:
+def has_code(source: str) -> bool:
     """False for a cell that only talks to this extension."""
     for line in source.splitlines():
         words = line.split(maxsplit=2)[:2]
@@ -181,4 +181,4 @@ def _is_fault_of_code(cell: LoggedCell, error: BaseException | None) -> bool:
     if cell.error.startswith(("KeyboardInterrupt", "asyncio.exceptions.CancelledError", "CancelledError")):
         return False
     is_ours = type(error).__module__ == "nbprovider.errors" or type(error).__name__ == "UsageError"
-    return _has_code(cell.source) and not (is_ours and "%llm" in cell.source)
+    return has_code(cell.source) and not (is_ours and "%llm" in cell.source)

@@ -70,6 +70,8 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
         step()
     if loop := sys.modules.get("nbprovider.runtime.loop"):
         loop.shutdown()
+    if database := sys.modules.get("nbprovider.store.database"):
+        database.shutdown()
 
 
 def _keep_as_typed(lines: list[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """What `--cells` sends: the cells that ran last, with their outputs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from nbprovider.context.described import Described, count, cut, with_remarks
 from nbprovider.context.figures import bytes_of
@@ -16,6 +17,14 @@ _IMAGE_LIMIT = 10
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 
 
+class CellContent(NamedTuple):
+    source: str
+    outputs: list[Bundle]
+    error: str = ""
+    lost_displays: int = 0
+    tag: str = "cell"
+
+
 def recent_cells(log: CellLog, n: int) -> Described:
     return with_remarks(_recent_cells, log, n)
 
@@ -26,7 +35,16 @@ def _recent_cells(log: CellLog, n: int) -> Described:
     cells = log.cells[-n:]
     if not cells:
         raise InputError("No code cell has run in this kernel yet.", "Run one first, or leave out --cells.")
-    outputs = [[_image(bundle) or _text(bundle) for bundle in _bundles(log, cell)] for cell in cells]
+    contents = [content_of_logged(log, cell) for cell in cells]
+    return described_cells(contents, "The notebook cells that ran last, oldest first:")
+
+
+def content_of_logged(log: CellLog, cell: LoggedCell) -> CellContent:
+    return CellContent(cell.source, list(_bundles(log, cell)), cell.error, cell.lost_displays)
+
+
+def described_cells(cells: Sequence[CellContent], heading: str) -> Described:
+    outputs = [[_image(bundle) or _text(bundle) for bundle in cell.outputs] for cell in cells]
     images = list(dict.fromkeys(item for shown in outputs for item in shown if isinstance(item, bytes)))
     attachments = {
         data: describe_image(data, f"output {number}")
@@ -38,7 +56,7 @@ def _recent_cells(log: CellLog, n: int) -> Described:
     for cell, shown in zip(cells, outputs, strict=True):
         output = "\n".join(filter(None, [*(_line(item, attachments) for item in shown), cell.error]))
         shortened += len(cell.source) > SOURCE_LIMIT or len(output) > _OUTPUT_LIMIT
-        blocks.append(f"<cell>\n{cut(cell.source.strip(), SOURCE_LIMIT)}\n</cell>")
+        blocks.append(f"<{cell.tag}>\n{cut(cell.source.strip(), SOURCE_LIMIT)}\n</{cell.tag}>")
         if output:
             blocks.append(f"<output>\n{cut(output, _OUTPUT_LIMIT)}\n</output>")
     left_out = len(images) - len(attachments) + sum(cell.lost_displays for cell in cells)
@@ -49,7 +67,7 @@ def _recent_cells(log: CellLog, n: int) -> Described:
         notes.append(f"{count(shortened, 'cell')} cut")
     if left_out:
         notes.append(f"{count(left_out, 'earlier display')} left out")
-    text = "\n".join(["The notebook cells that ran last, oldest first:", *blocks])
+    text = "\n".join([heading, *blocks])
     pieces = tuple(piece for image in attachments.values() for piece in image.attachments)
     return Described(text, pieces, ", ".join(notes), bool(shortened or left_out))
 

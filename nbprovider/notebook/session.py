@@ -1,74 +1,66 @@
-"""What one kernel remembers: its conversations, and which cell is running."""
+"""What one kernel remembers: the cells that ran, the page around the running one, and its turns."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.cells import CellLog
+from nbprovider.notebook.page.hosts import PageReader
+from nbprovider.notebook.page.model import Page
+from nbprovider.notebook.page.runs import CellRun, RunLog
 from nbprovider.runtime.attribution import current_cell
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+    from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-    from nbprovider.engine.conversation import Conversation
-
-# A cell's id, and a count, since a loop in one cell can take several turns.
-TurnKey = tuple[str, int]
+    from nbprovider.notebook.page.kept import KeptTurns
 
 
 class Session:
     def __init__(self, shell: "InteractiveShell") -> None:
         self.shell = shell
         self.cells = CellLog(shell)
-        self.chats: dict[str, Conversation] = {}
-        self._running: ExecutionInfo | None = None
-        self._message_id: str | None = None
-        self._cell_id: str | None = None
-        self._written: list[tuple[str, TurnKey]] = []
+        self.runs = RunLog()
+        self.reader = PageReader(self.runs, shell.user_ns)
+        self._pages: dict[bool, Page] = {}
+        if "load_ext" in self.running.source:
+            self.runs.take_as_top()
+
+    @functools.cached_property
+    def kept(self) -> "KeptTurns":
+        from nbprovider.notebook.page.kept import KeptTurns
+
+        return KeptTurns()
+
+    @property
+    def running(self) -> CellRun:
+        # No event announces the cell that loads the extension, or a widget's callback.
+        if self._request_id() != self.runs.running.request_id:
+            self._begin(self._request().get("content", {}).get("code", ""))
+        return self.runs.running
 
     def before_cell(self, info: "ExecutionInfo") -> None:
-        message = self._message()
-        message_id = message.get("header", {}).get("msg_id")
-        # A cell run by a cell, as under %%capture, is part of the outer one.
-        if message_id is not None and message_id == self._message_id:
-            return
         if info.store_history:
             self.book_calls_to_cell(is_in_history=False)
-        metadata = message.get("metadata") or {}
-        self._running, self._message_id, self._written = info, message_id, []
-        self._cell_id = info.cell_id or metadata.get("colab", {}).get("cell_id")
-        if deleted := metadata.get("deletedCells"):
-            for chat in self.chats.values():
-                chat.forget(lambda key: key[0] in deleted)
+        # A cell run by a cell, as under %%capture, is part of the outer one.
+        if self._request_id() is None or self._request_id() != self.runs.running.request_id:
+            self._begin(info.raw_cell or "", getattr(info, "cell_id", None))
 
-    def after_cell(self, result: "ExecutionResult | None") -> None:
-        """A cell that ran well and took no turn in a chat, having been edited, no longer has one there."""
-        if result is None or result.info is not self._running:
-            return
-        if result.success and self._cell_id is not None:
-            for name in self.chats:
-                self._forget_unwritten(name)
-        self._running = self._cell_id = None
+    def after_cell(self, result: object) -> None:
+        self.runs.end()
 
-    def chat(self, name: str) -> "Conversation":
-        from nbprovider.engine.conversation import Conversation
-
-        return self.chats.setdefault(name, Conversation())
-
-    def claim_turn(self, chat: str) -> TurnKey | None:
-        """The running cell's next key in this chat. With no cell id, None, so that turns are appended."""
-        if self._cell_id is None:
-            return None
-        key = self._cell_id, sum(name == chat for name, _ in self._written)
-        self._written.append((chat, key))
-        return key
+    def page(self, every_cell: bool = False) -> Page:
+        """The running cell is above itself, once it has taken a turn: a loop can take several."""
+        running = self.running
+        if every_cell not in self._pages:
+            self._pages[every_cell] = self.reader.read(self._request(), every_cell)
+        page = self._pages[every_cell]
+        return page._replace(above=[*page.above, running.as_cell()]) if running.answers else page
 
     def as_typed(self, body: str) -> str:
         """Without the newline that IPython adds to a cell that ends in none."""
-        typed = self._running and self._running.raw_cell
-        return (
-            body[:-1]
-            if typed and body.endswith("\n") and not typed.endswith("\n") and typed.endswith(body[:-1])
-            else body
-        )
+        typed = self.running.source
+        is_added = body.endswith("\n") and not typed.endswith("\n") and typed.endswith(body[:-1])
+        return body[:-1] if typed and is_added else body
 
     def book_calls_to_cell(self, *, is_in_history: bool) -> None:
         """Whichever way a cell makes them. It enters the history only after `before_cell`."""
@@ -77,12 +69,17 @@ class Session:
 
     @property
     def can_ask_user(self) -> bool:
-        return bool(self._message().get("content", {}).get("allow_stdin", True))
+        return bool(self._request().get("content", {}).get("allow_stdin", True))
 
-    def _forget_unwritten(self, chat: str) -> None:
-        self.chats[chat].forget(lambda key: key[0] == self._cell_id and (chat, key) not in self._written)
+    def _begin(self, source: str, cell_id: str | None = None) -> None:
+        self.runs.begin(self._request(), source, cell_id)
+        self._pages = {}
 
-    def _message(self) -> dict[str, Any]:
-        """The front end's request. Terminal IPython has none."""
+    def _request_id(self) -> str | None:
+        request_id: str | None = self._request().get("header", {}).get("msg_id")
+        return request_id
+
+    def _request(self) -> dict[str, Any]:
+        """The front end's message. Terminal IPython has none."""
         get_parent = getattr(self.shell, "get_parent", None)
         return get_parent() or {} if get_parent else {}

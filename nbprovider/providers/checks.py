@@ -147,6 +147,7 @@ PROVIDER_KEYS: Mapping[str, Check] = {
 ROOT_KEYS: Mapping[str, Check] = {
     "default_provider": text,
     "max_retries": number(0, whole=True),
+    "keep_turns": switch,
     "output_repair_model": text,
     "outputRepairModel": text,
     "fallback": table_of({"chain": list_of(text)}),

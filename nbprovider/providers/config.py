@@ -27,6 +27,7 @@ class Config(NamedTuple):
     output_repair_model: str = ""
     chain: tuple[str, ...] = ()
     aliases: Mapping[str, str] = {}
+    keep_turns: bool = True
 
     def provider(self, name: str) -> Provider | None:
         """A block, else a built-in, which needs none."""
@@ -94,6 +95,7 @@ def parse_config(text: str, path: Path) -> Config:
         root.get("output_repair_model", root.get("outputRepairModel", "")),
         root.get("fallback", {}).get("chain", ()),
         aliases,
+        root.get("keep_turns", True),
     )
 
 

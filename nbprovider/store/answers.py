@@ -100,11 +100,7 @@ class Store:
         """Never raises, since the reply is paid for. Returns the problems that are news to this process."""
         if reply.cut_by_budget or reply.stop == "incomplete":
             return []
-        said = reply_to_json(reply)
-        record = {"resolved": self._resolved, "asked": self._choice.asked, "reply": said}
-        # Only what the model wrote is masked: the rest says whose answer it is.
-        if (masked := mask(parts := json.dumps(said["parts"]))) != parts:
-            said |= {"parts": json.loads(masked), "masked": True}
+        record = self.record_of(reply)
         news = []
         for place in self._places:
             # A refusal is a failed row, which the next run asks again.
@@ -114,6 +110,19 @@ class Store:
             if not await self._save(place, key, record) and not known:
                 news.append(self.problems[place.path])
         return news
+
+    def record_of(self, reply: Reply) -> Json:
+        said = reply_to_json(reply)
+        record = {
+            "resolved": self._resolved,
+            "asked": self._choice.asked,
+            "identity": self._identity,
+            "reply": said,
+        }
+        # Only what the model wrote is masked: the rest says whose answer it is.
+        if (masked := mask(parts := json.dumps(said["parts"]))) != parts:
+            said |= {"parts": json.loads(masked), "masked": True}
+        return record
 
     async def can_buy(self) -> bool:
         if self._can_buy is None:
@@ -190,6 +199,19 @@ class Store:
         if record["reply"].get("masked"):
             notes.append("a key in this answer was masked when it was stored")
         return reply.noting(*notes)
+
+
+async def add_to_folder(path: Path, records: Sequence[tuple[str, Json]]) -> int:
+    """Answers that were bought before replay was on, with their keys. Returns how many the folder lacked."""
+    folder, added = ReplayFolder(path), 0
+    for key, record in records:
+        # A damaged file is left for the cell that needs it to report.
+        with contextlib.suppress(ReplayError):
+            present = (await folder.load([key]))[key]
+            if all(old["resolved"] != record["resolved"] for old in present):
+                await folder.save(key, record | {"author": _signature(key)})
+                added += 1
+    return added
 
 
 def clear_answers() -> None:

@@ -23,6 +23,9 @@ _TABLES = (
     "outdated (model TEXT, key TEXT, PRIMARY KEY (model, key))",
     # The name that a model's server last gave it. Blank: it varies from answer to answer.
     "served (model TEXT PRIMARY KEY, name TEXT)",
+    "turns (id TEXT PRIMARY KEY, used_at REAL, record TEXT)",
+    # The turns that `%llm reset` forgot, and the notebook that it ran in.
+    "resets (turn TEXT, notebook TEXT, PRIMARY KEY (turn, notebook))",
 )
 # Nobody waits for this: a write that outlasts a caller's patience goes on behind it.
 _BUSY_SECONDS = 3600.0
@@ -45,6 +48,11 @@ class Connection:
     async def run(self, statement: str, *values: Any) -> list[Any]:
         """The statement's rows. What it changes is committed."""
         return await self.use(lambda connection: connection.execute(statement, values).fetchall())
+
+    def start(self, statement: str, *values: Any) -> None:
+        """For housekeeping: nobody waits for it, or hears if it fails."""
+        path = store_path()
+        self.thread.submit(lambda: self._use(path, lambda connection: connection.execute(statement, values)))
 
     async def use(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         """Raises `Unusable`, or `ReplayError` for a file that is damaged or too new."""
@@ -154,6 +162,12 @@ def release() -> None:
     """Leave the file whole and closed, ready to be copied. It opens again when it is needed."""
     reader.close()
     writer.close()
+
+
+def shutdown() -> None:
+    release()
+    reader.thread.stop()
+    writer.thread.stop()
 
 
 def empty(*tables: str) -> None:

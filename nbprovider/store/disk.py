@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+_Queue = queue.SimpleQueue[tuple[Callable[[], Any], concurrent.futures.Future[Any]] | None]
 
 # Work that has taken this long is no longer waited for. It still goes on.
 PATIENCE_SECONDS = 3.0
@@ -27,6 +28,8 @@ class DiskThread:
     def __init__(self, name: str) -> None:
         self._name = name
         self._latest: concurrent.futures.Future[Any] | None
+        self._thread: threading.Thread | None
+        self._unstarted: threading.Lock
         self._reset()
         atexit.register(self.finish)
         if hasattr(os, "register_at_fork"):
@@ -35,7 +38,10 @@ class DiskThread:
     def submit(self, work: Callable[[], Result]) -> concurrent.futures.Future[Result]:
         future: concurrent.futures.Future[Result] = concurrent.futures.Future()
         if self._unstarted.acquire(blocking=False):
-            threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+            self._thread = threading.Thread(
+                target=self._serve, args=[self._queue], name=self._name, daemon=True
+            )
+            self._thread.start()
         self._queue.put((work, future))
         self._latest = future
         return future
@@ -57,16 +63,22 @@ class DiskThread:
         if self._latest:
             concurrent.futures.wait([self._latest], _EXIT_SECONDS)
 
+    def stop(self) -> None:
+        """The thread ends after the work submitted so far. Later work starts another."""
+        if self._thread:
+            self._queue.put(None)
+            self._thread.join(_EXIT_SECONDS)
+            self._reset()
+
     def _reset(self) -> None:
-        self._queue: queue.SimpleQueue[tuple[Callable[[], Any], concurrent.futures.Future[Any]]]
-        self._queue = queue.SimpleQueue()
+        self._queue: _Queue = queue.SimpleQueue()
+        self._thread = None
         self._unstarted = threading.Lock()
         self._latest = None
         self._busy_since: float | None = None
 
-    def _serve(self) -> None:
-        while True:
-            work, future = self._queue.get()
+    def _serve(self, submitted: _Queue) -> None:
+        for work, future in iter(submitted.get, None):
             self._busy_since = time.monotonic()
             try:
                 future.set_result(work())

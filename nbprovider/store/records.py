@@ -15,6 +15,7 @@ from nbprovider.messages import (
     Origin,
     Part,
     Reasoning,
+    Span,
     Text,
     ToolCall,
     ToolResult,
@@ -137,10 +138,13 @@ def _part_to_json(part: Part) -> Json:
         fields["source"] = part.source and list(part.source)
     elif isinstance(part, ToolResult):
         fields["attachments"] = [_part_to_json(attachment) for attachment in part.attachments]
+    elif isinstance(part, Text) and part.spans:
+        fields["spans"] = [list(span) for span in part.spans]
     return {"type": _PART_NAMES[type(part)], **fields}
 
 
 def _part_from_json(type: str, **fields: Any) -> Part:
+    spans = tuple(Span(int(start), int(end), str(source)) for start, end, source in fields.pop("spans", ()))
     if not all(isinstance(value, _FIELDS[name]) for name, value in fields.items()):
         raise TypeError(type)
     if "data" in fields:
@@ -152,4 +156,6 @@ def _part_from_json(type: str, **fields: Any) -> Part:
         fields["attachments"] = tuple(
             _part_from_json(**attachment | {"type": "attachment"}) for attachment in fields["attachments"]
         )
+    if spans:
+        fields["spans"] = spans
     return _PARTS[type](**fields)

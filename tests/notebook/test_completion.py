@@ -11,7 +11,7 @@ from tests.support.kernel import Kernel
 
 SESSION = SimpleNamespace(
     shell=SimpleNamespace(user_ns={"sales": 1, "_hidden": 2, "st": st, 3: 4}, user_ns_hidden={}),
-    chats={"review": None},
+    kept=SimpleNamespace(by_id={"id": SimpleNamespace(chat="review")}),
 )
 
 

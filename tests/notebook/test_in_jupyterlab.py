@@ -51,7 +51,7 @@ def test_streaming_stopping_editing_saving_and_reopening(lab, server):
         notebook.edit(2, "%%llm\ntwo, edited")
         notebook.run(2)
         assert prompts(server) == ["one", "two, edited"]
-        assert "1 later turn left the history" in notebook.text(2)
+        assert "1 earlier turn sent" in notebook.text(2)
         notebook.delete(1)
         notebook.run(2)
         assert prompts(server) == ["two, edited", "three"]

@@ -75,8 +75,7 @@ def test_editing_re_running_and_deleting_cells(kernel, server):
     assert (sent(server), server.requests[-1].system) == (["a", "b", "c"], "Terse")
     assert "2 earlier turns" in run.text
 
-    assert "left the history" not in kernel.run("%%llm\nb", "b").text
-    assert "1 later turn left the history" in kernel.run("%%llm\nb edited", "b").text
+    kernel.run("%%llm\nb edited", "b")
     assert sent(server) == ["a", "b edited"]
     kernel.run("%%llm\nc", "c")
     assert sent(server) == ["a", "b edited", "c"]
@@ -84,7 +83,7 @@ def test_editing_re_running_and_deleting_cells(kernel, server):
     server.queue(Fail(400, "Flagged."))
     assert kernel.run("%%llm\nb fails", "b").status == "error"
     kernel.run("%%llm\nd", "d")
-    assert sent(server) == ["a", "b edited", "c", "d"]
+    assert sent(server) == ["a", "c", "d"]
 
     kernel.run("x = 1", "c", deleted=["b"])
     kernel.run("%%llm\ne", "e")
@@ -237,7 +236,6 @@ def test_a_dry_run_sends_and_changes_nothing(kernel, server):
     run = kernel.run("%%llm --dry-run -o never\ntwo", "b")
     assert f"POST {server.url}/chat/completions" in run.text and '"content": "re one"' in run.text
     assert (len(server.requests), KEY in repr(run.outputs)) == (1, False)
-    kernel.run("%%llm --dry-run\none edited", "a")
     kernel.run("%%llm\nthree", "c")
     assert sent(server) == ["one", "three"]
 
@@ -302,14 +300,14 @@ def test_terminal_ipython_streams_text(server):
 def test_stop_as_the_turn_is_recorded_still_shows_the_answer_and_its_cost(kernel, server, line):
     run = kernel.run(f"""
 import signal, unittest.mock
-from nbprovider.engine.conversation import Conversation
-def record_then_stop(*arguments, record=Conversation.record):
-    left = record(*arguments)
+from nbprovider.notebook.cell_turn import CellTurn
+def record_then_stop(*arguments, record=CellTurn.record):
+    record(*arguments)
     signal.raise_signal(signal.SIGINT)
-    return left
-with unittest.mock.patch.object(Conversation, "record", record_then_stop):
+with unittest.mock.patch.object(CellTurn, "record", record_then_stop):
     get_ipython().run_cell_magic("llm", {line!r}, "hi")""")
     assert "KeyboardInterrupt" in run.error and "re hi" in run.text and "1 token in" in run.text
+    assert "turns    1" in kernel.run("%llm storage").text
 
 
 def test_a_failed_or_stopped_cell_says_what_it_cost(kernel, connect):

@@ -38,6 +38,7 @@ def test_the_magic_answers(source, connect, tmp_path, monkeypatch):
     clean.run(clean.python, "-m", "pip", "install", source(tmp_path))
     installed = [line.split("==")[0].lower() for line in clean.run("pip", "list", "--format=freeze").split()]
     assert "nbprovider" in installed and not set(ABSENT) & set(installed)
+    assert (clean.folder / "share/jupyter/labextensions/nbprovider/static/extension.js").is_file()
     print(f"\nFrom a {source.__name__.replace('_', ' ')}: {len(installed)} packages")
 
     connect().default = Say("An **answer**.\n\n```python\nx = 1\n```")

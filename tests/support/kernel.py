@@ -83,15 +83,17 @@ class Kernel:
     def pid(self):
         return self.manager.provisioner.pid
 
-    def run(self, code, cell_id=None, deleted=(), stdin=None, timeout=TIMEOUT):
-        self.start(code, cell_id, deleted, stdin)
+    def run(self, code, cell_id=None, deleted=(), stdin=None, timeout=TIMEOUT, metadata=None):
+        self.start(code, cell_id, deleted, stdin, metadata)
         return self.finish(timeout)
 
-    def start(self, code, cell_id=None, deleted=(), stdin=None):
+    def start(self, code, cell_id=None, deleted=(), stdin=None, metadata=None):
         """With no `stdin`, the kernel is told that nobody can answer, as under nbclient."""
         content = {"code": code, "silent": False, "store_history": True, "user_expressions": {}}
         content |= {"allow_stdin": stdin is not None, "stop_on_error": False}
-        metadata = {"deletedCells": list(deleted)} | ({"cellId": cell_id} if cell_id else {})
+        metadata = {"deletedCells": list(deleted), **(metadata or {})} | (
+            {"cellId": cell_id} if cell_id else {}
+        )
         request = self.client.session.msg("execute_request", content, metadata=metadata)
         self._request_id, self._answers = request["header"]["msg_id"], list(stdin or ())
         self._idle = self._clear_pending = False

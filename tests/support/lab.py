@@ -23,7 +23,7 @@ import httpx
 import nbformat
 
 from tests.conftest import FOREIGN_PREFIXES, FOREIGN_SUFFIXES
-from tests.support.needs import need
+from tests.support.needs import ROOT, need
 
 TIMEOUT = 90
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -48,9 +48,13 @@ PANEL = "jupyterapp.shell.currentWidget"
 
 
 class Lab:
-    """`env` is laid over an environment with no keys and an empty NBPROVIDER_HOME. Kernels inherit it."""
+    """`env` is laid over an environment with no keys and an empty NBPROVIDER_HOME. Kernels inherit it.
 
-    def __init__(self, folder, env=None):
+    `app` is `lab` or `notebook`, for Notebook 7. `extension` says whether this checkout's is loaded.
+    """
+
+    def __init__(self, folder, env=None, app="lab", extension=True):
+        self.app = app
         self.root = folder / "notebooks"
         self.root.mkdir(parents=True)
         self._log = folder / "server.log"
@@ -67,6 +71,13 @@ class Lab:
             "AWS_SHARED_CREDENTIALS_FILE": str(folder / "aws-credentials"),
         }
         self.env |= {name: str(value) for name, value in (env or {}).items()}
+        # This comes before any installed copy.
+        shutil.copytree(
+            ROOT / "labextension/nbprovider", folder / "jupyter_data_dir/labextensions/nbprovider"
+        )
+        page_config = folder / "jupyter_config_dir/labconfig/page_config.json"
+        page_config.parent.mkdir(parents=True)
+        page_config.write_text(json.dumps({"disabledExtensions": {"nbprovider": not extension}}))
         self._token = secrets.token_hex(16)
         self._numbers = itertools.count()
 
@@ -101,27 +112,33 @@ class Lab:
         nbformat.write(notebook, self.root / f"{name}.ipynb")
         return Notebook(self, self.root / f"{name}.ipynb", kernel=True)
 
-    def new_page(self):
+    def new_page(self, notebook=None):
         page = self.browser.new_page(viewport={"width": 1200, "height": 1000})
         page.set_default_timeout(TIMEOUT * 1000)
-        page.goto(f"{self.url}/lab/workspaces/w{next(self._numbers)}?token={self._token}&reset")
+        self.visit(page, notebook)
+        return page
+
+    def visit(self, page, notebook):
+        place = f"lab/workspaces/w{next(self._numbers)}" if self.app == "lab" else f"notebooks/{notebook}"
+        page.goto(f"{self.url}/{place}?token={self._token}&reset")
         page.wait_for_function("window.jupyterapp")
         page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
-        return page
 
     def _start_server(self, stack):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
+        module = "jupyterlab" if self.app == "lab" else "notebook"
         command = [
-            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--ip=127.0.0.1", f"--port={port}"),
+            *(sys.executable, "-m", module, "--no-browser", "--ip=127.0.0.1", f"--port={port}"),
             f"--IdentityProvider.token={self._token}",
             "--ServerApp.port_retries=0",
             "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             "--LabApp.extension_manager=readonly",
             "--LabApp.expose_app_in_browser=True",
+            "--JupyterNotebookApp.expose_app_in_browser=True",
             *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
         ]
         log = stack.enter_context(self._log.open("w"))
@@ -149,7 +166,7 @@ class Notebook:
 
     def __init__(self, lab, path, kernel):
         self._lab, self.path = lab, path
-        self.page = lab.new_page()
+        self.page = lab.new_page(path.name)
         self._open(kernel)
 
     def __enter__(self):
@@ -183,6 +200,33 @@ class Notebook:
     def delete(self, index):
         self._select(index)
         self.command("notebook:delete-cell")
+
+    def act(self, index, *commands):
+        """Select a cell, and run JupyterLab's commands such as `move-cell-up`."""
+        self._select(index)
+        for name in commands:
+            self.command(f"notebook:{name}")
+
+    def insert(self, index, source):
+        self.act(index - 1, "insert-cell-below")
+        self.edit(index, source)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def restart(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self.wait_until_idle()
+
+    def reload(self, wait=True):
+        """As the browser's button does. What is not saved is lost. `wait`: until the kernel is idle."""
+        self.page.evaluate(f"{PANEL}.context.model.dirty = false")
+        self._lab.visit(self.page, self.path.name)
+        self._open(kernel=True, wait=wait)
+
+    def cells(self):
+        """As they would be saved."""
+        return self.page.evaluate(f"{PANEL}.context.model.toJSON().cells")
 
     def sources(self):
         return self.page.evaluate(f"{PANEL}.content.widgets.map(cell => cell.model.sharedModel.getSource())")
@@ -235,15 +279,19 @@ class Notebook:
             [name, arguments or {}],
         )
 
-    def _open(self, kernel):
+    def _open(self, kernel, wait=True):
         preference = {} if kernel else {"kernelPreference": {"shouldStart": False, "canStart": False}}
-        self.command("docmanager:open", {"path": self.path.name, **preference})
+        if self._lab.app == "lab":
+            self.command("docmanager:open", {"path": self.path.name, **preference})
         self.page.wait_for_function(
             f"name => {PANEL}?.context?.path === name && {PANEL}.context.isReady && {PANEL}.isRevealed",
             arg=self.path.name,
         )
-        if kernel:
-            self.page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+        if kernel and wait:
+            self.wait_until_idle()
+
+    def wait_until_idle(self):
+        self.page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
 
     def _select(self, index):
         self.page.evaluate(f"{PANEL}.content.deselectAll(); {PANEL}.content.activeCellIndex = {index}")

@@ -1,11 +1,12 @@
 """The commands that attach a source to this kernel: a folder of answers, or an MCP server's tools."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from nbprovider.commands.table import COMMANDS, Cursor, command
 from nbprovider.errors import InputError
 from nbprovider.notebook.session import Session
-from nbprovider.report import Report, ReportTable
+from nbprovider.report import Caveat, Report, ReportTable
 from nbprovider.runtime import bridge
 
 
@@ -24,7 +25,24 @@ def replay(session: Session, folder: str | None = None, offline: bool = False) -
         "A request with no stored answer is an error." if Replay.offline else "New ones are added to it."
     )
     # As typed, since outputs are shared and a full path names the user.
-    return [f"Answers are replayed from `{folder or Replay.folder.name}`. {on_miss}"]
+    report: Report = [f"Answers are replayed from `{folder or Replay.folder.name}`. {on_miss}"]
+    return report if folder is None or offline else report + _keep_shown_answers(session, Replay.folder)
+
+
+def _keep_shown_answers(session: Session, folder: Path) -> Report:
+    from nbprovider.context.described import count
+    from nbprovider.notebook.cell_turn import turns_in
+    from nbprovider.store.answers import add_to_folder
+    from nbprovider.store.disk import Unusable
+
+    page = session.page()
+    shown = (session.kept.by_id.get(entry.id) for entry in turns_in(session, [*page.above, *page.below]))
+    records = [record for kept in shown if kept for record in kept.replay_records]
+    try:
+        added = bridge.run(lambda: add_to_folder(folder, records)) if records else 0
+    except Unusable as reason:
+        return [Caveat(f"The answers on this page could not be added: {reason}.")]
+    return [f"Added from this page: {count(added, 'answer')}."] if added else []
 
 
 def mcp_names(cursor: Cursor) -> list[str]:

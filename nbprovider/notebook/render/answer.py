@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from nbprovider.events import Event, ToolFinished, ToolRunning
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.render.formats import FORMATS, Format
-from nbprovider.notebook.render.markup import prose, quiet
-from nbprovider.notebook.render.outputs import Output, Pace, messages_sent, shows_html
+from nbprovider.notebook.render.markup import prose, quiet, sentence
+from nbprovider.notebook.render.outputs import Pace, TurnOutputs, messages_sent, shows_html
 from nbprovider.notebook.render.pieces import Passage, Piece
 from nbprovider.notebook.render.terminal import TerminalAnswer
 from nbprovider.notebook.render.transcript import Transcript
@@ -30,18 +30,25 @@ _MANY_OUTPUTS = 32
 _MOST_OUTPUTS = 44
 _OUTPUTS_PER_TOOL = 3
 _CHARACTERS_PER_SECOND = 25_000
+# A notebook that is saved and reloaded in mid-answer keeps this line, and gets no more of the answer.
+_UNFINISHED = quiet(sentence("Still writing. After a page reload, `%llm show` draws the rest."))
 
 
-def answer_view(shell: "InteractiveShell", format: str = "markdown") -> "NotebookAnswer | TerminalAnswer":
-    return NotebookAnswer(shell, FORMATS[format]) if shows_html(shell) else TerminalAnswer()
+def answer_view(
+    shell: "InteractiveShell", format: str = "markdown", outputs: TurnOutputs | None = None
+) -> "NotebookAnswer | TerminalAnswer":
+    if not shows_html(shell):
+        return TerminalAnswer()
+    return NotebookAnswer(shell, FORMATS[format], outputs or TurnOutputs(shell, ""))
 
 
 class NotebookAnswer:
-    def __init__(self, shell: "InteractiveShell", format: Format) -> None:
+    def __init__(self, shell: "InteractiveShell", format: Format, outputs: TurnOutputs) -> None:
         self._shell = shell
         self._transcript = Transcript(format)
-        self._live = Output(shell)
-        self._footer = Output(shell)
+        self._turn = outputs
+        self._live = outputs.new()
+        self._footer = outputs.new("footer")
         self._pace = Pace(_CHARACTERS_PER_SECOND)
         self._outputs = 1
         # The kernel's message count after our last update, kept while a tool may be printing.
@@ -74,7 +81,7 @@ class NotebookAnswer:
         # With nothing to explain, a failure's own message is enough.
         if not self._footer.exists and (ending == "stopped" or spent or self._transcript.size):
             text = ending_text(ending, spent)
-            self._footer.write(quiet(prose(text)), text)
+            self._turn.new().write(quiet(prose(text)), text)
 
     def _end(self, reply: Reply | None) -> None:
         self._transcript.end(reply)
@@ -97,7 +104,8 @@ class NotebookAnswer:
         began = time.monotonic()
         if self._outputs < _MOST_OUTPUTS:
             self._settle()
-        sent = self._write(self._transcript.pieces, self._transcript.indicator())
+        ending = self._transcript.indicator() or _UNFINISHED * self._transcript.has_text
+        sent = self._write(self._transcript.pieces, ending)
         self._pace.record(began, sent, self._transcript.size)
 
     def _settle(self) -> None:
@@ -131,7 +139,7 @@ class NotebookAnswer:
             # JupyterLab narrows the margin under an output's last element, which would show the seam.
             self._write(finished, "<div></div>")
             self._transcript.pieces[:] = rest
-            self._live = Output(self._shell)
+            self._live = self._turn.new()
             self._outputs += 1
             self._overtaken = 0
 

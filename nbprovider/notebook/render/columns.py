@@ -9,7 +9,7 @@ from nbprovider.events import Done, Event
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.render.formats import FORMATS, Format
 from nbprovider.notebook.render.markup import RULE, prose, quiet, sentence
-from nbprovider.notebook.render.outputs import Output, Pace, shows_html
+from nbprovider.notebook.render.outputs import Pace, TurnOutputs, shows_html
 from nbprovider.notebook.render.pieces import Passage
 from nbprovider.notebook.render.terminal import TerminalColumns
 from nbprovider.notebook.render.transcript import Transcript
@@ -27,21 +27,27 @@ _ERROR = "margin:0.4em 0;padding:0.5em 0.8em;border-radius:4px;background-color:
 
 
 def columns_view(
-    shell: "InteractiveShell", models: Sequence[str], format: str = "markdown"
+    shell: "InteractiveShell",
+    models: Sequence[str],
+    format: str = "markdown",
+    outputs: TurnOutputs | None = None,
 ) -> "NotebookColumns | TerminalColumns":
-    return NotebookColumns(shell, models, FORMATS[format]) if shows_html(shell) else TerminalColumns(models)
+    if not shows_html(shell):
+        return TerminalColumns(models)
+    return NotebookColumns(outputs or TurnOutputs(shell, ""), models, FORMATS[format])
 
 
 class _Column:
     def __init__(self, model: str, format: Format) -> None:
         self.transcript = Transcript(format)
+        self.has_answered = False
         self._model = model
         self._last_line: tuple[str, str] | None = None
 
     def end(self, html: str, text: str, reply: Reply | None = None) -> None:
         if self._last_line is None:
             self.transcript.end(reply)
-            self._last_line = html, text
+            self._last_line, self.has_answered = (html, text), reply is not None
 
     def html(self) -> str:
         pieces = self.transcript.pieces
@@ -58,9 +64,9 @@ class _Column:
 
 
 class NotebookColumns:
-    def __init__(self, shell: "InteractiveShell", models: Sequence[str], format: Format) -> None:
+    def __init__(self, outputs: TurnOutputs, models: Sequence[str], format: Format) -> None:
         self._columns = [_Column(model, format) for model in models]
-        self._output = Output(shell)
+        self._output, self._footer = outputs.new(), outputs.new("footer")
         self._pace = Pace(_CHARACTERS_PER_SECOND)
 
     def show(self, events: Sequence[tuple[int, Event]]) -> None:
@@ -82,7 +88,13 @@ class NotebookColumns:
         self.show([])
 
     def finish(self, notes: Sequence[str] = ()) -> None:
-        self.abort("failed", " · ".join(notes))
+        note = " · ".join(notes)
+        # The first column is the one that enters the chat.
+        if self._columns[0].has_answered:
+            self.abort("failed")
+            self._footer.write(quiet(sentence(note)), note)
+        else:
+            self.abort("failed", note)
 
     def abort(self, ending: Ending, note: str = "") -> None:
         for column in self._columns:

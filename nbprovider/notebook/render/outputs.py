@@ -3,8 +3,11 @@
 import os
 import sys
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from IPython.core.displaypub import CapturingDisplayPublisher
+
+from nbprovider.notebook.page.marks import Role, mark
 from nbprovider.report import encodable
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -21,6 +24,11 @@ def shows_html(shell: "InteractiveShell") -> bool:
     return getattr(shell, "kernel", None) is not None
 
 
+def is_captured(shell: "InteractiveShell") -> bool:
+    """Under `%%capture`, nothing that is drawn reaches the page."""
+    return shows_html(shell) and isinstance(shell.display_pub, CapturingDisplayPublisher)
+
+
 def messages_sent(shell: "InteractiveShell") -> int:
     """Rises when anything prints or displays. Stays at 0 in a kernel that keeps no count."""
     sys.stdout.flush()
@@ -31,11 +39,17 @@ def messages_sent(shell: "InteractiveShell") -> int:
 class Output:
     """One output, which appears when it is first written and is then updated in place."""
 
-    def __init__(self, shell: "InteractiveShell") -> None:
+    def __init__(self, shell: "InteractiveShell", metadata: dict[str, Any] | None = None) -> None:
         self._shell = shell
+        # It never changes, or VS Code would write all the cell's outputs again.
+        self._metadata = metadata
         self._id = os.urandom(8).hex()
         self._content = ("", "")
         self.exists = False
+
+    @property
+    def text(self) -> str:
+        return encodable(self._content[1])
 
     def write(self, html: str, text: str) -> int:
         """Returns the number of characters sent."""
@@ -45,9 +59,31 @@ class Output:
         data = {"text/html": encodable(html) or "<div></div>", "text/plain": encodable(text)}
         # What we believe is on screen must be what was sent.
         with uninterrupted():
-            self._shell.display_pub.publish(data, transient={"display_id": self._id}, update=self.exists)
+            self._shell.display_pub.publish(
+                data, self._metadata, transient={"display_id": self._id}, update=self.exists
+            )
             self._content, self.exists = (html, text), True
         return len(html) + len(text)
+
+
+class TurnOutputs:
+    """Makes the outputs of one answer. They carry its id, by which the page is read later."""
+
+    def __init__(self, shell: "InteractiveShell", turn_id: str, is_redrawn: bool = False) -> None:
+        self._shell, self.turn_id, self._is_redrawn = shell, turn_id, is_redrawn
+        self._of_answer: list[Output] = []
+
+    @property
+    def text(self) -> str:
+        """Of the answer, as the page has it."""
+        return "".join([output.text for output in self._of_answer])
+
+    def new(self, role: Role = "answer") -> Output:
+        """Only a footer makes it a finished turn."""
+        output = Output(self._shell, mark(self.turn_id, "redrawn" if self._is_redrawn else role))
+        if role == "answer":
+            self._of_answer.append(output)
+        return output
 
 
 class Pace:

@@ -158,7 +158,7 @@ class Screen:
         self.outputs = {}
         self.sent = []
 
-    def publish(self, data, transient=None, update=False):
+    def publish(self, data, metadata=None, transient=None, update=False):
         id = transient["display_id"] if transient else len(self.sent)
         assert update == (id in self.outputs)
         self.outputs[id] = data

@@ -46,7 +46,8 @@ def test_the_first_word_is_sent_at_once_and_replaces_the_indicator(clock):
     view.show([])
     assert "Waiting" in screen.html
     view.show([TextDelta("Hello")])
-    assert screen.html == "<p>Hello</p>\n"
+    assert screen.html.startswith("<p>Hello</p>\n") and "Waiting" not in screen.html
+    assert "Still writing" in screen.html
 
 
 def test_a_burst_is_batched_and_flushed_by_silence(clock):

@@ -9,7 +9,7 @@ def test_each_column_ends_with_its_own_footer_or_error(capsys):
     screen = Screen()
     comparison(screen)
     comparison(object())
-    for text in (*screen.texts, capsys.readouterr().out):
+    for text in ("".join(screen.texts), capsys.readouterr().out):
         large, small, failed = text.split("== ")[1:]
         assert ANSWER in large
         assert "$0.00042" in large
