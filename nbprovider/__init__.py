@@ -50,19 +50,23 @@ if TYPE_CHECKING:
     from nbprovider.errors import Unreachable as Unreachable
     from nbprovider.errors import UnreadableResponse as UnreadableResponse
     from nbprovider.errors import UsageLimitReached as UsageLimitReached
+    from nbprovider.events import AttachmentReceived as AttachmentReceived
     from nbprovider.events import Done as Done
     from nbprovider.events import Event as Event
     from nbprovider.events import Notice as Notice
     from nbprovider.events import Progress as Progress
     from nbprovider.events import ReasoningDelta as ReasoningDelta
+    from nbprovider.events import Searching as Searching
     from nbprovider.events import TextDelta as TextDelta
     from nbprovider.events import ToolCallStarted as ToolCallStarted
     from nbprovider.events import ToolFinished as ToolFinished
     from nbprovider.events import ToolRunning as ToolRunning
     from nbprovider.events import Waiting as Waiting
     from nbprovider.messages import Attachment as Attachment
+    from nbprovider.messages import Citation as Citation
     from nbprovider.messages import Message as Message
     from nbprovider.messages import Reasoning as Reasoning
+    from nbprovider.messages import Search as Search
     from nbprovider.messages import Text as Text
     from nbprovider.messages import ToolCall as ToolCall
     from nbprovider.messages import ToolResult as ToolResult
@@ -95,8 +99,8 @@ _MODULES = {
     "EmptyResponse Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated "
     "MalformedOutput TooManyToolRounds BudgetExceeded ReplayError",
     "events": "Event TextDelta ReasoningDelta ToolCallStarted ToolRunning ToolFinished "
-    "Waiting Progress Notice Done",
-    "messages": "Message Text Attachment Reasoning ToolCall ToolResult",
+    "Searching AttachmentReceived Waiting Progress Notice Done",
+    "messages": "Message Text Attachment Reasoning ToolCall ToolResult Search Citation",
     "reply": "Reply Usage",
     "notebook.extension": "load_ipython_extension unload_ipython_extension",
 }

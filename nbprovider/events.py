@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nbprovider.messages import ToolCall, ToolResult
+from nbprovider.messages import Attachment, ToolCall, ToolResult
 from nbprovider.reply import Reply
 
 
@@ -34,6 +34,20 @@ class ToolRunning:
 class ToolFinished:
     call: ToolCall
     result: ToolResult
+
+
+@dataclass(slots=True)
+class Searching:
+    """The provider searches the web for `query`, or opens it if it is an address."""
+
+    query: str
+
+
+@dataclass(slots=True)
+class AttachmentReceived:
+    """The answer holds a file, such as an image that the model drew."""
+
+    attachment: Attachment
 
 
 @dataclass(slots=True)
@@ -72,6 +86,8 @@ Event = (
     | ToolCallStarted
     | ToolRunning
     | ToolFinished
+    | Searching
+    | AttachmentReceived
     | Waiting
     | Progress
     | Notice

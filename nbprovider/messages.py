@@ -1,7 +1,8 @@
 """What a conversation is made of, whatever the provider."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -26,7 +27,7 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
-    """A PNG, JPEG, GIF or WebP image, or a PDF."""
+    """A PNG, JPEG, GIF or WebP image, a PDF, or a sound or video recording."""
 
     data: bytes = field(repr=False)
     media_type: str
@@ -38,6 +39,10 @@ class Attachment:
     @property
     def is_image(self) -> bool:
         return self.media_type.startswith("image/")
+
+    @property
+    def is_recording(self) -> bool:
+        return self.media_type.startswith(("audio/", "video/"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +70,35 @@ class ToolResult:
     is_error: bool = False
 
 
-Part = Text | Attachment | Reasoning | ToolCall | ToolResult
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """A web page that an answer rests on. Both fields come from the open web."""
+
+    url: str
+    title: str = ""
+    # The number by which the answer's text refers to it, if it does.
+    number: int | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """A step of the provider's own web search: a query or an address, what was found, or both."""
+
+    query: str = ""
+    sources: tuple[Citation, ...] = field(default=(), repr=False)
+    # Further searches, which the provider asks to be shown with the answer.
+    suggestions: tuple[Citation, ...] = field(default=(), repr=False)
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+def numbered(citations: Sequence[Citation]) -> list[tuple[int, Citation]]:
+    """Each under the number that the text uses, else under the next that is free."""
+    taken = {page.number for page in citations}
+    free = (number for number in itertools.count(1) if number not in taken)
+    return sorted(((page.number or next(free), page) for page in citations), key=lambda pair: pair[0])
+
+
+Part = Text | Attachment | Reasoning | ToolCall | ToolResult | Search | Citation
 
 
 def content_of_part(part: Part) -> Any:
@@ -81,6 +114,10 @@ def content_of_part(part: Part) -> Any:
         return ["reasoning", part.text]
     if isinstance(part, ToolCall):
         return ["call", part.name, part.arguments]
+    if isinstance(part, Search):
+        return ["search", part.query]
+    if isinstance(part, Citation):
+        return ["citation", part.url]
     return ["result", part.text, part.is_error, *content_of_parts(part.attachments)]
 
 
@@ -126,6 +163,19 @@ class Message:
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The pages that the provider marks as cited; if it marks none, all that its searches found."""
+        pages = [part for part in self.parts if isinstance(part, Citation)] or [
+            page for part in self.parts if isinstance(part, Search) for page in part.sources
+        ]
+        numbered = {page.url for page in pages if page.number}
+        distinct: dict[tuple[str, int | None], Citation] = {}
+        for page in pages:
+            if page.number or page.url not in numbered:
+                distinct.setdefault((page.url, page.number), page)
+        return list(distinct.values())
 
     @property
     def attachments(self) -> list[Attachment]:

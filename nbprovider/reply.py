@@ -1,9 +1,10 @@
 """What a model answered, and what that took."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from nbprovider.messages import Message, Reasoning, ToolCall
+from nbprovider.messages import Attachment, Citation, Message, Reasoning, Search, ToolCall
 
 # `incomplete`: the provider ended the answer for a reason that is not on our list of good ends.
 Stop = Literal["end", "tool_calls", "length", "refusal", "incomplete"]
@@ -21,6 +22,11 @@ class Usage:
     long_cache_creation_input_tokens: int = field(default=0, repr=False)
     # False when the provider sent no cache counts, so that their zeros mean "not reported".
     cache_reported: bool = field(default=False, repr=False, compare=False)
+    # Those that the provider bills for.
+    web_searches: int = 0
+    # The shares of the output that is images, and of the uncached input that is sound. Both cost more.
+    image_output_tokens: int = field(default=0, repr=False)
+    audio_input_tokens: int = field(default=0, repr=False)
 
     @property
     def uncached_input_tokens(self) -> int:
@@ -34,6 +40,9 @@ class Usage:
             self.cache_creation_input_tokens + other.cache_creation_input_tokens,
             self.long_cache_creation_input_tokens + other.long_cache_creation_input_tokens,
             self.cache_reported or other.cache_reported,
+            self.web_searches + other.web_searches,
+            self.image_output_tokens + other.image_output_tokens,
+            self.audio_input_tokens + other.audio_input_tokens,
         )
 
 
@@ -72,6 +81,16 @@ class Reply:
     def noting(self, *notes: str) -> "Reply":
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
+    def with_findings_of(self, earlier: "Sequence[Reply]") -> "Reply":
+        """With the sources and files of the turns that led to it, which are part of the same answer."""
+        found = [
+            replace(part, opaque=None) if isinstance(part, Search) else part
+            for reply in earlier
+            for part in reply.message.parts
+            if isinstance(part, Search | Citation | Attachment)
+        ]
+        return replace(self, message=replace(self.message, parts=(*found, *self.message.parts)))
+
     def continued_by(self, rest: "Reply") -> "Reply":
         """This paused reply and the next, as one."""
         return replace(
@@ -96,6 +115,14 @@ class Reply:
     @property
     def tool_calls(self) -> list[ToolCall]:
         return self.message.tool_calls
+
+    @property
+    def citations(self) -> list[Citation]:
+        return self.message.citations
+
+    @property
+    def images(self) -> list[Attachment]:
+        return [attachment for attachment in self.message.attachments if attachment.is_image]
 
     def __str__(self) -> str:
         return self.text

@@ -48,10 +48,12 @@ class Request:
     purpose: str = "answer"
     # An earlier response's id, for providers that can say why its cache entry was not read.
     compare_with: str | None = None
+    # Whether the model may use the provider's own web search.
+    web: bool = False
 
     def followed_by(self, *messages: Message) -> "Request":
         return replace(self, messages=(*self.messages, *messages))
 
     def without_tools(self) -> "Request":
         params = {name: value for name, value in self.params.items() if name not in _TOOL_PARAMS}
-        return replace(self, tools=(), params=params)
+        return replace(self, tools=(), web=False, params=params)

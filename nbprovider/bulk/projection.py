@@ -12,7 +12,7 @@ from nbprovider.costs.cache_rules import USUAL_MINIMUM, rules_for
 from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.money import dollars
 from nbprovider.costs.prices import most_output_tokens
-from nbprovider.costs.rates import HIGH_PRICE, assumed_rates, rates_for
+from nbprovider.costs.rates import HIGH_PRICE, assumed_rates, rates_for, with_search_fee
 from nbprovider.errors import BudgetExceeded
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Reply, Usage
@@ -23,6 +23,7 @@ MAX_ESTIMATE = 5.0
 # Output tokens per row, until some have been measured.
 _GUESSED_TEXT, _GUESSED_TYPED, _GUESSED_REASONING = 200, 50, 500
 _ENOUGH_MEASURED = 500
+_GUESSED_SEARCHES, _GUESSED_TOKENS_PER_SEARCH = 2, 12_000
 _BUDGET_MARGIN = 1.25
 
 
@@ -69,14 +70,19 @@ class Projector:
         if rows := len(self._usages):
             seen = sum(self._usages, Usage())
             scale, output = seen.input_tokens / self._estimated_input, seen.output_tokens / rows
+            searches, drawn = seen.web_searches / rows, seen.image_output_tokens / rows
             basis = f"measured on {count(rows, 'row')}"
         else:
             scale, output = 1.0, _guessed_output(settled, route)
             basis = f"guessing {output:,} output tokens each"
+            searches, drawn = _GUESSED_SEARCHES * settled.web, 0
+            if searches:
+                scale += searches * _GUESSED_TOKENS_PER_SEARCH * requests / input_tokens
+                basis += f", and {searches} web searches"
         tokens = scale * input_tokens / requests
-        rates = rates_for(route, requested_tier(settled, route), round(tokens), time.time())
+        rates = rates_for(route, requested_tier(settled, route), round(tokens), time.time(), settled.web)
         if rates:
-            read, written = self._cache_use(scale * shared_tokens, settled, route)
+            read, written = self._cache_use(scale * shared_tokens if rows else shared_tokens, settled, route)
             read = min(read, tokens)
             # The first request writes what the others read.
             all_written = round(read + min(written, tokens - read) * requests)
@@ -86,6 +92,8 @@ class Projector:
                 round(read * (requests - 1)),
                 all_written,
                 all_written if writes_long(settled) else 0,
+                web_searches=round(searches * requests),
+                image_output_tokens=round(drawn * requests),
             )
             if read and requests > 1:
                 basis += f", with {read:,.0f} input tokens of each cached"
@@ -98,7 +106,8 @@ class Projector:
             return unknown
         source = "a high price" if rates == HIGH_PRICE else "its list price elsewhere"
         price = f"${rates.input:g} and ${rates.output:g} per million tokens in and out"
-        cost = requests * rates.cost(Usage(round(tokens), round(output)))
+        row = Usage(round(tokens), round(output), web_searches=math.ceil(searches))
+        cost = requests * with_search_fee(rates, route).cost(row)
         return unknown._replace(assumed_cost=cost, assumption=f"{source}, {price}")
 
     def _was_warmed(self) -> bool:

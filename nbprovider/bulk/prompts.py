@@ -165,6 +165,8 @@ class RowPrompts:
             return reply.value
         if reply.stop == "tool_calls":
             raise MalformedOutput("The model was still calling tools at the limit.", "Raise --max-rounds.")
+        if reply.message.attachments and not reply.text.strip():
+            return reply.message.attachments[0]
         if not reply.text.strip():
             raise MalformedOutput("The output limit came before any text.", "Raise --max-tokens.")
         return content_of(reply.text, self._task.format)

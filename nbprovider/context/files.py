@@ -10,15 +10,14 @@ from pathlib import Path
 from nbprovider.context import documents, folders, images, pdfs
 from nbprovider.context.described import Described, block, check_size, count, kilobytes, remark, with_remarks
 from nbprovider.context.ipynb import notebook_text
+from nbprovider.context.recordings import recording_type
 from nbprovider.errors import InputError
 from nbprovider.messages import Attachment
 
 MOST_FILES = 100
 
 _NEVER_TEXT = re.compile(r"\.(png|jpe?g|gif|webp|tiff?|bmp|heic|pdf|xlsx|docx|pptx)$", re.IGNORECASE)
-_SUPPORTED = (
-    "Attach text, an image, a PDF, or an xlsx, docx or pptx file. Or load it and reference the variable."
-)
+_SUPPORTED = "Attach text, an image, a PDF, a recording or an Office file, or reference a variable."
 
 # It would print a warning for each binary file, beside our own error.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -39,6 +38,8 @@ def describe_file(file: Path, name: str = "") -> Described:
     data, name = read_bytes(file), name or file.name
     if media := describe_media(data, name):
         return media
+    if media_type := recording_type(name):
+        return describe_attachment(Attachment(data, media_type, name))
     kind, text = text_of(data, name)
     if file.suffix.lower() in (".html", ".htm"):
         kind, text = "web page", documents.page_text(text, name)
@@ -67,7 +68,7 @@ def describe_attachment(attachment: Attachment) -> Described:
     check_size(name, len(data), "byte")
     if attachment.source is None and images.has_header(data):
         return images.describe_image(data, name)
-    kind = "image" if attachment.is_image else "PDF"
+    kind = "image" if attachment.is_image else "recording" if attachment.is_recording else "PDF"
     return Described(
         f"[attached {kind}: {name}]", (attachment,), f"{name}: {kind} attached, {kilobytes(len(data))}"
     )

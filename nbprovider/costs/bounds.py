@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nbprovider.costs.rates import PRICE_PERIOD_SECONDS, Rates, rates_for
-from nbprovider.messages import Reasoning
+from nbprovider.messages import Reasoning, Search
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
@@ -16,6 +16,8 @@ _TOKENS_PER_REQUEST = 64
 _TOKENS_FOR_TOOLS = 1000
 _MOST_TOKENS_PER_IMAGE = 16_000
 _PDF_MARGIN = 3
+# Each search reads the earlier results again. The costliest turn on record took this much for each.
+_MOST_TOKENS_PER_SEARCH = 40_000
 _LIMIT_PARAMS = (
     "max_tokens",
     "max_completion_tokens",
@@ -28,12 +30,20 @@ _COUNT_PARAMS = ("n", "best_of", "candidateCount")
 _OPTION_TABLES = ("inferenceConfig", "generationConfig", "options")
 
 
+def most_searches(request: Request, route: Route) -> int:
+    return route.quirks.max_searches if request.web else 0
+
+
+def most_searched_tokens(request: Request, route: Route) -> int:
+    return most_searches(request, route) * _MOST_TOKENS_PER_SEARCH
+
+
 def most_input_tokens(request: Request) -> int:
     """No tokenizer makes more than one token of a byte. Attachments get an allowance."""
     texts, attachments = contents(request)
     parts = [part for message in request.messages for part in message.parts]
-    # Encrypted reasoning is read again as input.
-    texts += [str(part.opaque) for part in parts if isinstance(part, Reasoning) and part.opaque]
+    # Encrypted reasoning and search results are read again as input.
+    texts += [str(part.opaque) for part in parts if isinstance(part, Reasoning | Search) and part.opaque]
     if request.params:
         texts.append(str(request.params))
     tokens = sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)
@@ -76,10 +86,12 @@ def _params_named(request: Request, names: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def highest_rates(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
+def highest_rates(
+    route: Route, tier: str | None, input_tokens: int, when: float, searching: bool
+) -> Rates | None:
     """A provider may serve the standard tier instead, and the price may change while it answers."""
     found = [
-        rates_for(route, served, input_tokens, moment)
+        rates_for(route, served, input_tokens, moment, searching)
         for served in {tier, None}
         for moment in (when, when + PRICE_PERIOD_SECONDS)
     ]
@@ -87,7 +99,9 @@ def highest_rates(route: Route, tier: str | None, input_tokens: int, when: float
     return Rates(*map(max, *known)) if len(known) == len(found) else None
 
 
-def most_cost(rates: Rates, request: Request, input_tokens: int, output_tokens: int) -> float:
-    """As if every input token were written to the cache."""
+def most_cost(rates: Rates, request: Request, usage: Usage) -> float:
+    """As if every token were of the dearest kind, such as a write to the cache."""
     dearest = max(rates.input, rates.long_cache_write if writes_long(request) else rates.cache_write)
-    return rates._replace(input=dearest).cost(Usage(input_tokens, output_tokens))
+    return rates._replace(input=max(dearest, rates.audio_input), output=rates.dearest_output).cost(
+        Usage(usage.input_tokens, usage.output_tokens, web_searches=usage.web_searches)
+    )

@@ -11,6 +11,7 @@ from nbprovider.costs.money import dollars
 from nbprovider.costs.rates import FREE
 from nbprovider.errors import BudgetExceeded, InputError
 from nbprovider.providers.routes import Route
+from nbprovider.reply import Usage
 from nbprovider.request import Request
 
 # Ample for ordinary answers, and accepted by current models.
@@ -76,10 +77,11 @@ class Budget:
             room = self.limit - self.spent
             least = price.fixed + price.least_tokens * price.per_token
             if least > room:
+                lighten = "lower the quirk `max_searches`" if request.web else "shorten the prompt"
                 raise BudgetExceeded(
                     f"This call to {route.id} needs room for up to {dollars(least)}, "
                     f"{shortfall(least, room)}. It was not sent.",
-                    f"Raise it with `%llm budget USD`, shorten the prompt, or use a cheaper model. {_LIFT}",
+                    f"Raise it with `%llm budget USD`, {lighten}, or use a cheaper model. {_LIFT}",
                 )
             roomy = price.wanted_tokens * price.per_token * _CALLS_AT_ONCE <= room
             tokens = price.wanted_tokens if roomy else price.usual_tokens
@@ -121,7 +123,8 @@ def _finish(turn: asyncio.Future[None]) -> None:
 def _price_range(request: Request, route: Route) -> _PriceRange | None:
     """None for a call that costs nothing."""
     input_tokens, tier = bounds.most_input_tokens(request), bounds.requested_tier(request, route)
-    rates = bounds.highest_rates(route, tier, input_tokens, time.time())
+    input_tokens += bounds.most_searched_tokens(request, route)
+    rates = bounds.highest_rates(route, tier, input_tokens, time.time(), request.web)
     if rates == FREE:
         return None
     if not route.quirks.takes_max_tokens:
@@ -135,8 +138,10 @@ def _price_range(request: Request, route: Route) -> _PriceRange | None:
             "so a budget cannot cover it. The call was not sent.",
             f"In US dollars per million tokens, {_price_advice(route, '1.0', '4.0')} {_LIFT}",
         )
-    fixed = bounds.most_cost(rates, request, input_tokens, 0)
-    per_token = bounds.answers_asked(request) * rates.output / 1e6
+    fixed = bounds.most_cost(
+        rates, request, Usage(input_tokens, web_searches=bounds.most_searches(request, route))
+    )
+    per_token = bounds.answers_asked(request) * rates.dearest_output / 1e6
     return _PriceRange(fixed, per_token, *_output_range(request, route))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from nbprovider.messages import Attachment, Part, Reasoning, Span, Text, ToolCall
+from nbprovider.messages import Attachment, Citation, Part, Reasoning, Search, Span, Text, ToolCall
 from nbprovider.redaction import MASK, mask
 from nbprovider.request import Request
 from nbprovider.wire.tokens import TOKENS_PER_IMAGE
@@ -124,6 +124,8 @@ def _piece(part: Part, section: Section) -> _Piece:
         return _Piece(section, part.text)
     if isinstance(part, ToolCall):
         return _Piece(section, f"{part.name}({part.arguments})", part.name)
+    if isinstance(part, Search | Citation):
+        return _Piece(section, repr(part))
     if isinstance(part, Attachment):
         return _Piece(section, _stand_in(part), part.name, (), _CHARACTERS_PER_ATTACHMENT)
     text = "".join([part.text, *map(_stand_in, part.attachments)])

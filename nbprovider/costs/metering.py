@@ -10,7 +10,7 @@ from nbprovider.costs.fingerprints import UNREAD
 from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call, Outcome, ledger
 from nbprovider.costs.prices import most_output_tokens
-from nbprovider.costs.rates import FREE, assumed_rates, rates_for
+from nbprovider.costs.rates import FREE, assumed_rates, rates_for, with_search_fee
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
@@ -31,7 +31,9 @@ async def start_call(request: Request, route: Route, guard: SpendGuard | None = 
         return Meter(request, route, await budget.reserve(request, route))
     output = most_output_tokens(request, route) or _LONGEST_OUTPUT
     output = output if request.max_tokens else min(output, _GUARDED_OUTPUT)
-    await guard.admit(bound := _guarded_cost(request, route, Usage(estimate_input(request), output)))
+    tokens = estimate_input(request) + bounds.most_searched_tokens(request, route)
+    counts = Usage(tokens, output, web_searches=bounds.most_searches(request, route))
+    await guard.admit(bound := _guarded_cost(request, route, counts))
     try:
         return Meter(request, route, await budget.reserve(request, route), guard, bound)
     except BaseException:
@@ -43,7 +45,7 @@ def _guarded_cost(request: Request, route: Route, counts: Usage) -> float:
     tokens, now = counts.input_tokens, time.time()
     rates = rates_for(route, bounds.requested_tier(request, route), tokens, now)
     rates = rates or assumed_rates(route, tokens, now)
-    return rates.cost(counts) if rates else 0.0
+    return with_search_fee(rates, route).cost(counts) if rates else 0.0
 
 
 class Meter:
@@ -79,7 +81,8 @@ class Meter:
         try:
             tier = tier or bounds.requested_tier(request, route)
             whole_usage = usage if outcome in ("ok", "truncated") else None
-            rates = rates_for(route, tier, usage.input_tokens if usage else 0, self._started)
+            searching = request.web or bool(usage and usage.web_searches)
+            rates = rates_for(route, tier, usage.input_tokens if usage else 0, self._started, searching)
             cost = reported_cost
             if cost is None and (outcome == "rejected" or rates == FREE):
                 cost = 0.0
@@ -126,8 +129,10 @@ class Meter:
     def _most_cost(self, counts: Usage, tier: str | None) -> float | None:
         # If the provider served a tier with no listed price, the standard one is all that we know.
         for served in (tier, None):
-            if rates := bounds.highest_rates(self._route, served, counts.input_tokens, self._started):
-                return bounds.most_cost(rates, self._request, counts.input_tokens, counts.output_tokens)
+            if rates := bounds.highest_rates(
+                self._route, served, counts.input_tokens, self._started, self._request.web
+            ):
+                return bounds.most_cost(rates, self._request, counts)
         return None
 
     def _most_usage(self, usage: Usage | None, seconds: float, characters: int) -> Usage:
@@ -139,4 +144,7 @@ class Meter:
             unseen = int((seconds + _SECONDS_TO_NOTICE) * _MOST_TOKENS_PER_SECOND) * answers
             output = min(output, max(characters, usage.output_tokens if usage else 0) + unseen)
         counted = usage.input_tokens if usage else 0
-        return Usage(counted or bounds.most_input_tokens(request), output)
+        most_input = (counted or bounds.most_input_tokens(request)) + bounds.most_searched_tokens(
+            request, route
+        )
+        return Usage(most_input, output, web_searches=bounds.most_searches(request, route))

@@ -23,12 +23,14 @@ class Estimate(NamedTuple):
 
 def estimate(request: Request, route: Route) -> Estimate:
     tokens, output = estimate_input(request), most_output_tokens(request, route)
-    rates = rates_for(route, bounds.requested_tier(request, route), tokens, time.time())
+    rates = rates_for(route, bounds.requested_tier(request, route), tokens, time.time(), request.web)
     if rates is None:
         return Estimate(tokens, None, output, None)
     most = None
     if output is not None or not rates.output:
-        most = bounds.most_cost(rates, request, tokens, output or 0)
+        read = tokens + bounds.most_searched_tokens(request, route)
+        searches = bounds.most_searches(request, route)
+        most = bounds.most_cost(rates, request, Usage(read, output or 0, web_searches=searches))
     return Estimate(tokens, rates.cost(Usage(tokens)), output, most)
 
 

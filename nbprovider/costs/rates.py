@@ -22,12 +22,15 @@ _LISTED_AS = {
     "cached_input": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
     "long_cache_write": "cache_write_1h_mtok",
+    "search": "web_searches_kcount",
+    "image_output": "output_image_mtok",
+    "audio_input": "input_audio_mtok",
 }
 _PRIVATE_NAME = re.compile(r"[^.:]*|.*\.(localhost|local|internal|lan|home\.arpa)")
 
 
 class Rates(NamedTuple):
-    """US dollars per million tokens, and per request."""
+    """US dollars per million tokens, per request, and per thousand searches."""
 
     input: float
     output: float
@@ -35,6 +38,10 @@ class Rates(NamedTuple):
     cache_write: float
     long_cache_write: float
     request: float = 0.0
+    search: float = 0.0
+    # Zero: as text.
+    image_output: float = 0.0
+    audio_input: float = 0.0
 
     def input_cost(self, usage: Usage) -> float:
         long = min(usage.long_cache_creation_input_tokens, usage.cache_creation_input_tokens)
@@ -43,10 +50,18 @@ class Rates(NamedTuple):
             + usage.cached_input_tokens * self.cached_input
             + (usage.cache_creation_input_tokens - long) * self.cache_write
             + long * self.long_cache_write
+            + usage.audio_input_tokens * max(0.0, self.audio_input - self.input)
         ) / _MILLION
 
     def cost(self, usage: Usage) -> float:
-        return self.input_cost(usage) + usage.output_tokens * self.output / _MILLION + self.request
+        output = usage.output_tokens * self.output
+        output += usage.image_output_tokens * (self.dearest_output - self.output)
+        fees = self.request + usage.web_searches * self.search / 1000
+        return self.input_cost(usage) + output / _MILLION + fees
+
+    @property
+    def dearest_output(self) -> float:
+        return max(self.output, self.image_output)
 
 
 FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
@@ -56,15 +71,26 @@ HIGH_PRICE = Rates(15.0, 75.0, 15.0, 18.75, 30.0)
 _OTHER_SELLERS = ("openai", "anthropic", "google", "x-ai", "mistral", "deepseek", "openrouter")
 
 
-def rates_for(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
-    """None if unknown. A long prompt can raise every rate."""
+def rates_for(
+    route: Route, tier: str | None, input_tokens: int, when: float, searching: bool = False
+) -> Rates | None:
+    """None if unknown. A long prompt can raise every rate. Even a free model pays for `searching`."""
+    rates = _model_rates(route, tier, input_tokens, when)
+    return with_search_fee(rates, route) if rates and searching else rates
+
+
+def with_search_fee(rates: Rates, route: Route) -> Rates:
+    return rates._replace(search=rates.search or route.provider.profile.search_fee)
+
+
+def _model_rates(route: Route, tier: str | None, input_tokens: int, when: float) -> Rates | None:
     provider = route.provider
     if given := provider.prices.get(route.model) or provider.prices.get("*"):
         return _rates(given)
     if provider.profile.prices in ("", "free"):
         return FREE if is_local(route) else None
     period = int(when // PRICE_PERIOD_SECONDS)
-    steps = _listed_rates(provider.profile.prices, route.model, tier, period)
+    steps = _listed_rates(provider.profile.prices, route.quirks.full_id(route.model), tier, period)
     return next((rates for threshold, rates in steps if input_tokens > threshold), None)
 
 

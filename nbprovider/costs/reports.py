@@ -20,7 +20,7 @@ TOKEN_COLUMNS = "input_tokens cached_input_tokens cache_creation_input_tokens ou
 # Columns of any other name hold text.
 _DTYPES = {
     **dict.fromkeys(("call", "size"), "int64"),
-    **dict.fromkeys((*TOKEN_COLUMNS.split(), "tokens_lost"), "Int64"),
+    **dict.fromkeys((*TOKEN_COLUMNS.split(), "tokens_lost", "web_searches"), "Int64"),
     **dict.fromkeys(("cost", "input_cost", "saved", "started", "first_token_seconds", "seconds"), "float64"),
 }
 _AMOUNT = re.compile(r"\$?\s*((?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d*)?|\.\d+)\s*(?:usd)?", re.ASCII)
@@ -30,7 +30,7 @@ def usage() -> "pd.DataFrame":
     """One row for each call. What a provider did not report is missing, never zero."""
     columns = f"call cost model cell outcome {TOKEN_COLUMNS} chat purpose tier cache"
     frame = data_frame(
-        f"{columns} started first_token_seconds seconds",
+        f"{columns} started first_token_seconds seconds web_searches",
         (_row(number, call) for number, call in enumerate(ledger.calls[:], 1)),
     )
     frame["started"] = (frame["started"] * 1000).astype("int64").astype("datetime64[ms, UTC]")
@@ -48,6 +48,8 @@ def usage_report() -> list[Block]:
     blocks: list[Block] = [ReportTable(("Model", "Calls", "Input", "Cached", "Output", "Cost"), rows)]
 
     outcomes = Counter(call.outcome for call in calls)
+    if searches := sum(call.usage.web_searches for call in calls if call.usage):
+        blocks.append(f"That includes the fees for {counted(searches, 'web search', 'es')}.")
     if outcomes["rejected"]:
         blocks.append(f"{counted(outcomes['rejected'], 'call')} failed before any answer, at no cost.")
     if bounded := [call.most_cost for call in calls if call.cost is None and _is_bounded(call)]:
@@ -124,6 +126,7 @@ def _row(number: int, call: Call) -> tuple[Any, ...]:
         *token_counts(call.usage),
         *(call.chat, call.purpose, call.tier, call.policy),
         *(call.started, call.first_token_seconds, call.seconds),
+        call.usage and call.usage.web_searches,
     )
 
 

@@ -49,8 +49,14 @@ _EXTRAS = (
         "the host refused prompt caching",
     ),
     Concession("stream_options|include_usage", {"usage_opt_in": False}),
-    Concession(r"reasoning.summar|\.display", {"reasoning_summary": False}),
-    Concession(r"\binclude\b|encrypted content is not", {"asks_for_sealed_reasoning": False}),
+    Concession(
+        r"reasoning.summar|\.display|include_?thoughts|thinking is not enabled", {"reasoning_summary": False}
+    ),
+    Concession(
+        r"\binclude\b|encrypted content is not",
+        {"asks_for_sealed_reasoning": False, "search_sources_opt_in": False},
+    ),
+    Concession("server_?side_?tool|context circulation", {"reports_searches": False}),
     Concession(r"\bstrict\b", {"strict_chat_tools": False, "strict_response_tools": False}),
 )
 _FORMS = (
@@ -213,6 +219,7 @@ def _kind_key(route: Route, request: Request) -> Hashable:
         _schema_key(route, request),
         request.cache,
         request.effort,
+        request.web,
         bool(request.system),
         bool(request.chat),
     )

@@ -10,7 +10,7 @@ from nbprovider.engine.attachments import with_pdfs_as_text
 from nbprovider.errors import ContextOverflow, InputError
 from nbprovider.messages import Message
 from nbprovider.providers.headers import provider_headers
-from nbprovider.providers.routes import Route
+from nbprovider.providers.routes import Route, route_for_search
 from nbprovider.providers.settling import settle
 from nbprovider.request import Request
 from nbprovider.runtime.http import HttpRequest
@@ -62,7 +62,9 @@ def prepare(request: Request, route: Route) -> Plan:
     if not route.quirks.documents and any(message.attachments for message in request.messages):
         messages, notes = with_pdfs_as_text(request.messages)
         request = replace(request, messages=messages)
-    if request.schema and request.tools and not route.quirks.schema_with_tools:
+    if request.web:
+        route = route_for_search(route)
+    if request.schema and (request.tools or request.web) and not route.quirks.schema_with_tools:
         # The prompt states the schema too, and the answer is checked here.
         request = replace(request, schema=None)
     if request.system and not route.quirks.system_role:

@@ -67,11 +67,13 @@ def new_run(
         instruction = output.instruction
     if instruction:
         last = replace(last, parts=(*last.parts, Text(instruction)))
+    toolbox = _toolbox(options.get("tools"))
     given: Mapping[str, Any] = options
     request = Request(
         (*earlier, last),
         system if system and system.text.strip() else None,
         schema=output.schema if output else None,
+        web=toolbox is not None and toolbox.web,
         params=dict(options.get("params") or ()),
         **{name: given[name] for name in _PASSED_ON & given.keys() if given[name] is not None},
     )
@@ -79,7 +81,7 @@ def new_run(
         request,
         choice,
         options,
-        toolbox=_toolbox(options.get("tools")),
+        toolbox=toolbox,
         output=output,
         notes=tuple(dict.fromkeys(notes)),
         store=replay_store(choice),

@@ -73,7 +73,7 @@ def checked(run: Run, reply: Reply) -> Reply:
         if reply.stop not in ("refusal", "incomplete"):
             return reply
         reply = without_calls(reply)
-    if reply.stop == "end" and not reply.text.strip():
+    if reply.stop == "end" and not (reply.text.strip() or reply.message.attachments):
         raise EmptyAnswer
     if run.output is None:
         return reply
@@ -97,7 +97,8 @@ def checked(run: Run, reply: Reply) -> Reply:
     if repaired_text is None:
         return replace(reply, value=value)
     # History and the stores keep the valid text. With no origin, nothing signed is sent beside it.
-    return replace(reply, value=value, message=Message.assistant(repaired_text)).noting("JSON repaired")
+    message = Message.assistant(repaired_text, *reply.citations)
+    return replace(reply, value=value, message=message).noting("JSON repaired")
 
 
 def _is_json_object(text: str) -> bool:

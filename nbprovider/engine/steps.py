@@ -5,6 +5,7 @@ history → tool loop → store → validate and recover → resume → fall bac
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nbprovider.costs.bill import Bill
@@ -26,8 +27,17 @@ from nbprovider.errors import (
     ReplayError,
     TooManyToolRounds,
 )
-from nbprovider.events import Emit, Notice, ReasoningDelta, TextDelta, Waiting
-from nbprovider.messages import Message, ToolCall, ToolResult
+from nbprovider.events import (
+    AttachmentReceived,
+    Emit,
+    Event,
+    Notice,
+    ReasoningDelta,
+    Searching,
+    TextDelta,
+    Waiting,
+)
+from nbprovider.messages import Attachment, Message, Search, Text, ToolCall, ToolResult
 from nbprovider.providers.access import check_access, open_route
 from nbprovider.providers.choice import chain_route
 from nbprovider.providers.config import MAX_CHAIN
@@ -90,6 +100,7 @@ async def _tool_loop(run: Run, request: Request) -> Reply:
         notes.append(limit_note)
     waits = (earlier.first_token_seconds for earlier in replies)
     prices = [earlier.bought_for for earlier in replies if earlier.bought_for is not None]
+    reply = reply.with_findings_of(replies[:-1])
     return replace(
         reply,
         notes=tuple(dict.fromkeys(notes)),
@@ -142,9 +153,8 @@ async def _turn(run: Run, request: Request) -> Reply:
         run.unstored.append((request, reply := await _recover(run, request)))
         return reply
     if stored := await recall(run, request):
-        for event in (ReasoningDelta(stored.reasoning), TextDelta(stored.text)):
-            if event.text:
-                run.emit(event)
+        for event in _events_of(stored):
+            run.emit(event)
         return stored
     if run.store.offline:
         cause = "--fresh needs the model, and replay is offline."
@@ -158,6 +168,18 @@ async def _turn(run: Run, request: Request) -> Reply:
     calls = run.calls[earlier_calls:]
     bought = reply if len(calls) == 1 else replace(reply, cost=Bill(calls).cost)
     return reply.noting(*await run.store.put(run.store.key(request, run.salt), bought))
+
+
+def _events_of(stored: Reply) -> Iterator[Event]:
+    if stored.reasoning:
+        yield ReasoningDelta(stored.reasoning)
+    for part in stored.message.parts:
+        if isinstance(part, Text) and part.text:
+            yield TextDelta(part.text)
+        elif isinstance(part, Search) and part.query:
+            yield Searching(part.query)
+        elif isinstance(part, Attachment):
+            yield AttachmentReceived(part)
 
 
 async def recall(run: Run, request: Request) -> Reply | None:
@@ -210,7 +232,9 @@ async def _oversee(run: Run, recovery: Recovery, flaw: InvalidAnswer) -> Reply |
     except (*FLAWS, ProviderError, InputError, MalformedOutput) as failure:
         run.emit(Notice(f"The repair failed: {reason_of(failure)}"))
         return None
-    repaired = replace(flaw.reply, message=Message.assistant(repair.text), value=repair.value)
+    repaired = replace(
+        flaw.reply, message=Message.assistant(repair.text, *flaw.reply.citations), value=repair.value
+    )
     return repaired.noting(f"repaired by {model}")
 
 

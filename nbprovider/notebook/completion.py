@@ -77,7 +77,7 @@ def _values(cursor: Cursor, flag: str) -> Iterable[str]:
         case "--chat":
             return chat_names(cursor)
         case "--tool":
-            return "files", *mcp_names(cursor), *_variables(cursor.session)
+            return "files", "web", *mcp_names(cursor), *_variables(cursor.session)
         case "--each" | "--type":
             return _variables(cursor.session)
     return BY_FLAG[flag].choices

@@ -79,14 +79,14 @@ def _tool(session: Session, name: str) -> Any:
     if name in servers:
         return servers[name]
     value = session.shell.user_ns.get(name)
-    # `files` is also a common name for a list of paths.
-    if name == "files" and not callable(value):
+    # These are also common names for data.
+    if name in ("files", "web") and not callable(value):
         return name
     if name.isidentifier() and value is None:
         from nbprovider.spelling import nearest
 
         functions = [key for key, found in session.shell.user_ns.items() if callable(found)]
-        match = nearest(name, (*functions, *servers, "files"))
+        match = nearest(name, (*functions, *servers, "files", "web"))
         remedy = f"Did you mean `{match}`?" if match else "Run the cell that defines it, or `%llm mcp add`."
         raise InputError(f"Unknown tool `{name}`.", remedy)
     return evaluate(session, name, "--tool")

@@ -16,6 +16,7 @@ TRANSPORTS: Mapping[WireName, str] = {
     "responses": "Responses API",
     "chat_completions": "Chat Completions API",
     "anthropic_messages": "Anthropic Messages API",
+    "gemini_content": "Gemini generateContent API",
 }
 CUSTOM = "openai_compatible"
 # Configured by a top-level table of this name too.
@@ -38,6 +39,14 @@ class Profile(NamedTuple):
     headers: Mapping[str, str] = {}
     # For a wire or for "models": an ending of the base URL, and what replaces it.
     paths: Mapping[str, tuple[str, str]] = {}
+    # What `base_url` once was. The answers of the same service are still filed under it.
+    former_url: str = ""
+    # Endings of the base URL that mean another wire than `wire`.
+    wire_at: Mapping[str, WireName] = {}
+    # The wires on which it can search the web, if not on all. A request for that moves to the first.
+    search_wires: tuple[WireName, ...] = ()
+    # US dollars for 1,000 searches, where the price list has no figure for the model.
+    search_fee: float = 10.0
     # The provider's id in genai-prices; `free` where tokens cost nothing.
     prices: str = ""
     # Prefixes that always mean a provider of this type, whatever its block is called.
@@ -69,7 +78,15 @@ _ROWS = (
         headers_variable="OPENAI_CUSTOM_HEADERS",
         keys_url="https://platform.openai.com/api-keys",
         prices="openai",
-        quirks=_OPENAI_STYLE | {"sends_store": True, "fast_field": "service_tier"},
+        search_wires=("responses",),
+        quirks=_OPENAI_STYLE
+        | {
+            "sends_store": True,
+            "fast_field": "service_tier",
+            "search_tool": "web_search",
+            "search_cap_field": "max_tool_calls",
+            "search_sources_opt_in": True,
+        },
     ),
     Profile(
         "anthropic",
@@ -82,7 +99,10 @@ _ROWS = (
         headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         keys_url="https://platform.claude.com/settings/keys",
         prices="anthropic",
-        quirks=_WHOLE_SCHEMAS | {"messages_version": "2026-10-21", "cache_diagnostics": True},
+        search_wires=("anthropic_messages",),
+        # Later versions of the search run in a code sandbox, and may then cite nothing.
+        quirks=_WHOLE_SCHEMAS
+        | {"messages_version": "2026-10-21", "cache_diagnostics": True, "search_tool": "web_search_20250305"},
     ),
     Profile(
         "chatgpt",
@@ -123,7 +143,13 @@ _ROWS = (
         keys_url="https://openrouter.ai/keys",
         headers={"x-openrouter-title": "nbprovider"},
         prices="openrouter",
-        quirks={"effort_field": "reasoning"},
+        search_wires=("chat_completions", "responses"),
+        quirks={
+            "effort_field": "reasoning",
+            "search_tool": "openrouter:web_search",
+            "search_cap_field": "max_tool_calls",
+            "search_cap_in_tool": True,
+        },
     ),
     Profile(
         "opencode",
@@ -149,6 +175,9 @@ _ROWS = (
         ),
         keys_url="https://console.x.ai",
         prices="x-ai",
+        search_fee=5.0,
+        search_wires=("responses",),
+        quirks={"search_tool": "web_search", "search_cap_field": "max_turns"},
         reserved=("xai",),
         cannot_activate="xAI cannot be Active while misconfigured (set api_key + base_url).",
     ),
@@ -213,22 +242,51 @@ _ROWS = (
     Profile(
         "perplexity",
         "Perplexity",
-        "https://api.perplexity.ai",
+        "https://api.perplexity.ai/v1",
         "sonar",
+        wire="responses",
         backend=ApiKey("PERPLEXITY_API_KEY"),
-        paths={"models": ("", "/v1")},
+        paths={"models": ("", "/v1"), "responses": ("", "/v1")},
+        search_wires=("responses",),
+        former_url="https://api.perplexity.ai",
+        search_fee=2.5,
         prices="perplexity",
+        quirks=_NO_CACHE_KEY
+        | {
+            "plain_responses": True,
+            "own_maker": "perplexity",
+            "asks_for_sealed_reasoning": False,
+            "schema_with_tools": True,
+            "reasoning_summary": False,
+            "documents": False,
+            "efforts": ("minimal", "low", "medium", "high", "xhigh"),
+            "presets": ("fast", "low", "medium", "high", "xhigh"),
+            "search_tool": "web_search",
+            "search_cap_field": "max_steps",
+        },
     ),
     Profile(
         "gemini",
         "Google Gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "https://generativelanguage.googleapis.com/v1beta",
         "gemini-flash-latest",
-        backend=ApiKey("GEMINI_API_KEY"),
+        wire="gemini_content",
+        backend=ApiKey("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         address_variables={"GOOGLE_GEMINI_BASE_URL": "/v1beta"},
+        keys_url="https://aistudio.google.com/apikey",
+        paths={"gemini_content": ("/openai", "")}
+        | dict.fromkeys(("chat_completions", "models"), ("/v1beta", "/v1beta/openai")),
+        former_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        wire_at={"/openai": "chat_completions", "/openapi": "chat_completions"},
+        search_wires=("gemini_content",),
+        search_fee=14.0,
         prices="google",
         quirks=_NO_CACHE_KEY
-        | {"call_signature_stand_in": "skip_thought_signature_validator", "chat_document_part": "image_url"},
+        | {
+            "call_signature_stand_in": "skip_thought_signature_validator",
+            "chat_document_part": "image_url",
+            "search_tool": "googleSearch",
+        },
     ),
     Profile(
         "azure",

@@ -100,7 +100,40 @@ _DEEPSEEK = (
     Rule("deepseek", {"schema_mode": "json_object"}, on=("opencode",)),
 )
 
-RULES = _CLAUDE + _GPT_RULES + _BEDROCK_RULES + _DEEPSEEK
+_NATIVE_GEMINI = ("gemini_content",)
+_GEMINI = (
+    Rule("", {"recordings": True, "replays_own_images": True, "cache_is_promised": False}, on=_NATIVE_GEMINI),
+    Rule("", {"call_signature_stand_in": "skip_thought_signature_validator"}, on=_NATIVE_GEMINI),
+    # An id with no version is an alias of a current model, or a newer one.
+    Rule(
+        "gemini",
+        {"reasons_by_default": True, "schema_with_tools": True, "cache_minimum": 4096},
+        on=_NATIVE_GEMINI,
+    ),
+    Rule("gemini", {"efforts": ("none", "minimal", *_LEVELS, "xhigh")}, on=_NATIVE_GEMINI),
+    Rule(
+        "gemini",
+        {"schema_with_tools": False, "thinking": "budget", "cache_minimum": None},
+        (1, 0),
+        (3, 0),
+        _NATIVE_GEMINI,
+    ),
+    Rule("gemini", {"reports_searches": False, "bills_one_search": True}, (1, 0), (3, 0), _NATIVE_GEMINI),
+    Rule("gemini", {"reasons_by_default": False, "efforts": ()}, (1, 0), (2, 5), _NATIVE_GEMINI),
+    Rule("gemini.*-(image|tts)", {"reasons_by_default": False}, on=_NATIVE_GEMINI),
+    Rule(r"gemini-(3\.8-flash$|4-argon|4-carbon)", {"efforts": _LEVELS}, on=_NATIVE_GEMINI),
+    Rule("gemini-4-(neon|hydrogen)", {"efforts": (*_LEVELS, "xhigh")}, on=_NATIVE_GEMINI),
+    Rule(r"gemini-3\.5-flash-lite", {"efforts": ("minimal", *_LEVELS)}, on=_NATIVE_GEMINI),
+    Rule("gemini-helium", {"efforts": ("minimal", *_LEVELS, "xhigh")}, on=_NATIVE_GEMINI),
+)
+
+_SEARCH = (
+    # Elsewhere an old search comes back without its results, under an id that may have expired.
+    Rule("", {"replays_old_searches": True}, on=("anthropic_messages", "gemini_content")),
+    Rule("^anthropic/", {"needs_max_tokens": True}, on=("perplexity",)),
+)
+
+RULES = _CLAUDE + _GPT_RULES + _BEDROCK_RULES + _DEEPSEEK + _GEMINI + _SEARCH
 
 
 @functools.lru_cache(maxsize=1024)

@@ -75,7 +75,8 @@ class Provider(NamedTuple):
     @property
     def wire(self) -> WireName:
         """For any model that `model_transports` does not name."""
-        return self.transport or self.profile.wire
+        named = (wire for ending, wire in self.profile.wire_at.items() if self.base_url.endswith(ending))
+        return self.transport or next(named, self.profile.wire)
 
     @property
     def default_model(self) -> str:

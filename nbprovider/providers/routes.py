@@ -54,6 +54,15 @@ def route_for(provider: Provider, model: str = "") -> Route:
     return Route(provider, model, wire, provider.address_for(wire), quirks)
 
 
+def route_for_search(route: Route) -> Route:
+    """The same model on a wire that can search, unless the user chose the wire."""
+    provider, wires = route.provider, route.provider.profile.search_wires
+    chosen = (
+        provider.transport or route.model in provider.model_transports or route.wire != provider.profile.wire
+    )
+    return route if not wires or route.wire in wires or chosen else route._replace(wire=wires[0])
+
+
 def resolve(config: Config, model_id: str | None) -> Route:
     """The route of `provider/model`, a provider, an alias or a model of the Active provider."""
     return route_for(*split_id(config, active_id(config) if model_id is None else model_id))
@@ -138,12 +147,8 @@ def default_provider_name(config: Config) -> str:
         return name
     if config.blocks:
         return next(iter(config.blocks))
-    with_keys = [
-        profile.id
-        for profile in PROFILES.values()
-        if profile.id != CUSTOM
-        and any(os.environ.get(name, "").strip() for name in profile.backend.variables)
-    ]
+    # A second variable, such as GOOGLE_API_KEY, may be set for other services, so it counts only alone.
+    with_keys = _with_keys(slice(1)) or _with_keys(slice(1, None))
     if len(with_keys) == 1:
         return with_keys[0]
     if with_keys:
@@ -154,3 +159,12 @@ def default_provider_name(config: Config) -> str:
         "Run `%llm setup`, or set a key such as OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY.\n"
         "With no key: `%llm use ollama`, or `%llm use embedded` (downloads a model).",
     )
+
+
+def _with_keys(which: slice) -> list[str]:
+    return [
+        profile.id
+        for profile in PROFILES.values()
+        if profile.id != CUSTOM
+        and any(os.environ.get(name, "").strip() for name in profile.backend.variables[which])
+    ]

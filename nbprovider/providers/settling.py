@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 from nbprovider.errors import InputError
-from nbprovider.providers.routes import Route
+from nbprovider.messages import Attachment
+from nbprovider.providers.catalog import PROFILES
+from nbprovider.providers.routes import Route, route_for_search
 from nbprovider.request import CachePolicy, Request
+from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.target import efforts_on, tools_while_reasoning_on
 
 
@@ -53,9 +56,29 @@ def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
             return "takes no temperature while it reasons", "Add --effort none, or leave out --temperature."
     if request.tools and reasoning and not tools_while_reasoning_on(route.wire, quirks):
         return "cannot call tools over Chat Completions while it reasons", 'Use transport = "responses".'
-    if not quirks.images:
-        for attachment in (found for message in request.messages for found in message.attachments):
-            if attachment.is_image:
+    if request.web and (reason := _search_refusal(route_for_search(route))):
+        return reason
+    for message in request.messages:
+        for attachment in message.attachments if message.role == "user" else ():
+            if kind := _unreadable_kind(attachment, quirks):
                 remedy = "Use a model that can. If an earlier turn holds it, add --once or run `%llm reset`."
-                return f"cannot take images, and `{attachment.name}` is one", remedy
+                return f"cannot take {kind}, and `{attachment.name}` is one", remedy
     return None
+
+
+def _search_refusal(route: Route) -> tuple[str, str] | None:
+    if not route.quirks.search_tool:
+        able = ", ".join(profile.id for profile in PROFILES.values() if profile.search_wires)
+        return "has no web search", f"Leave out --tool web, or use a model of: {able}."
+    if (wires := route.provider.profile.search_wires) and route.wire not in wires:
+        return (
+            f"has no web search over {route.wire}",
+            f"Run `%llm set {route.provider.name} transport={wires[0]}`.",
+        )
+    return None
+
+
+def _unreadable_kind(attachment: Attachment, quirks: Quirks) -> str:
+    if attachment.is_image:
+        return "" if quirks.images else "images"
+    return "audio or video files" if attachment.is_recording and not quirks.recordings else ""

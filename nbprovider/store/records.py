@@ -10,11 +10,13 @@ from typing import Any, get_args
 
 from nbprovider.messages import (
     Attachment,
+    Citation,
     Json,
     Message,
     Origin,
     Part,
     Reasoning,
+    Search,
     Span,
     Text,
     ToolCall,
@@ -33,6 +35,8 @@ _PARTS: dict[str, type[Part]] = {
     "call": ToolCall,
     "attachment": Attachment,
     "result": ToolResult,
+    "search": Search,
+    "citation": Citation,
 }
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 # The fields that are stored, and their types in JSON.
@@ -40,12 +44,22 @@ _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("text", "id", "call_id", "name", "malformed", "media_type", "data"), str),
     "arguments": dict | None,
     "opaque": dict | None,
-    "attachments": list,
+    **dict.fromkeys(("query", "url", "title"), str),
+    "number": int | None,
+    **dict.fromkeys(("attachments", "sources", "suggestions"), list),
     "is_error": bool,
     "source": list | None,
 }
 _quoted = json.JSONEncoder().encode
-_USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_creation_input_tokens")
+# The fields that hold parts, and the type of those.
+_LISTS = {"attachments": "attachment", "sources": "citation", "suggestions": "citation"}
+_USAGE_FIELDS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "cache_creation_input_tokens",
+    "web_searches",
+)
 
 
 def request_key(request: Request, salt: str = "") -> str:
@@ -74,6 +88,7 @@ def _identity(request: Request, salt: str) -> str:
     messages = [[message.role, *content_of_parts(message.parts)] for message in request.messages]
     asked = [request.system and request.system.text, messages, request.tools, request.schema]
     options = [request.max_tokens, request.temperature, request.effort, request.fast, request.params, salt]
+    options += ["web"] * request.web
     return json.dumps([asked, options], sort_keys=True)
 
 
@@ -136,10 +151,10 @@ def _part_to_json(part: Part) -> Json:
     if isinstance(part, Attachment):
         fields["data"] = base64.b64encode(part.data).decode()
         fields["source"] = part.source and list(part.source)
-    elif isinstance(part, ToolResult):
-        fields["attachments"] = [_part_to_json(attachment) for attachment in part.attachments]
     elif isinstance(part, Text) and part.spans:
         fields["spans"] = [list(span) for span in part.spans]
+    for name in _LISTS.keys() & fields.keys():
+        fields[name] = [_part_to_json(member) for member in fields[name]]
     return {"type": _PART_NAMES[type(part)], **fields}
 
 
@@ -152,10 +167,8 @@ def _part_from_json(type: str, **fields: Any) -> Part:
     if fields.get("source") is not None:
         media_type, digest, piece = fields["source"]
         fields["source"] = str(media_type), str(digest), int(piece)
-    if "attachments" in fields:
-        fields["attachments"] = tuple(
-            _part_from_json(**attachment | {"type": "attachment"}) for attachment in fields["attachments"]
-        )
+    for name in _LISTS.keys() & fields.keys():
+        fields[name] = tuple(_part_from_json(**member | {"type": _LISTS[name]}) for member in fields[name])
     if spans:
         fields["spans"] = spans
     return _PARTS[type](**fields)

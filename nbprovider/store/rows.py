@@ -17,7 +17,9 @@ class StoredRows:
     def __init__(self, route: Route) -> None:
         self.path = store_path()
         # Every notebook shares this file, and one provider's name may mean several servers over time.
-        self._server = hashlib.sha256(route.base_url.encode()).hexdigest()[:8]
+        profile = route.provider.profile
+        address = (route.base_url == profile.base_url and profile.former_url) or route.base_url
+        self._server = hashlib.sha256(address.encode()).hexdigest()[:8]
         self._model = route.id + self._server
 
     async def load(self, keys: Sequence[str]) -> dict[str, list[Json]]:

@@ -15,15 +15,19 @@ from nbprovider.tools.tool import Tool, valid_name
 
 
 class Toolbox:
-    """`items` holds functions, `Tool`s, `McpServer`s, the word "files", and lists of these."""
+    """`items` holds functions, `Tool`s, `McpServer`s, the words "files" and "web", and lists of these."""
 
     def __init__(self, items: object = ()) -> None:
         self._local: dict[str, Tool] = {}
         self._servers: list[McpServer] = []
         self._repaired: set[str] = set()
+        # The provider runs its search itself, so that is no tool of ours.
+        self.web = False
         # The same object twice, as from two overlapping lists, is one tool.
         for item in {id(item): item for item in flatten(items)}.values():
-            if isinstance(item, McpServer):
+            if isinstance(item, str):
+                self.web = True
+            elif isinstance(item, McpServer):
                 self._servers.append(item)
             else:
                 tool = item if isinstance(item, Tool) else Tool(item)  # type: ignore[arg-type]
@@ -87,12 +91,12 @@ def flatten(item: object) -> Iterator[object]:
         from nbprovider.tools.files import TOOLS
 
         yield from TOOLS
-    elif callable(item) or isinstance(item, McpServer):
+    elif callable(item) or isinstance(item, McpServer) or (isinstance(item, str) and item == "web"):
         yield item
     else:
         raise InputError(
             f"A value of type {type(item).__name__} is not a tool.",
-            'Give a function, a Tool, an McpServer, "files", or a list of these.',
+            'Give a function, a Tool, an McpServer, "files", "web", or a list of these.',
         )
 
 

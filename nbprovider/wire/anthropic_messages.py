@@ -3,10 +3,12 @@
 from typing import Any
 
 from nbprovider.events import Emit
-from nbprovider.messages import Attachment, Json, Part, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.messages import Attachment, Json, Part, Reasoning, Search, Text, ToolCall, ToolResult
 from nbprovider.reply import Usage
 from nbprovider.request import Request
 from nbprovider.wire import decoding, encoding
+from nbprovider.wire.anthropic_search import failure_in, search_tool, step_of, without_unanswered_calls
+from nbprovider.wire.arguments import parse_arguments
 from nbprovider.wire.caching import HOUR, CacheRules
 from nbprovider.wire.decoding import count
 from nbprovider.wire.encoding import Encoded
@@ -14,6 +16,7 @@ from nbprovider.wire.failures import readable
 from nbprovider.wire.portable_schemas import tool_parameters
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.schemas import closed
+from nbprovider.wire.sources import sources_in
 from nbprovider.wire.target import Target
 from nbprovider.wire.thinking import UNKNOWN_MAX_OUTPUT, output_limit, thinking_fields
 
@@ -32,6 +35,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         {"role": message.role, "content": [block for part in message.parts if (block := _block(part))]}
         for message in request.messages
     ]
+    messages = without_unanswered_calls(messages)
     body: Json = {"model": route.model, "max_tokens": limit, "messages": messages, "stream": stream}
     marker = encoding.cache_control(request) if quirks.cache_markers and request.cache != "off" else {}
     if request.tools:
@@ -40,6 +44,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
             for tool in request.tools
         ]
         body["tools"][-1] |= marker
+    if request.web:
+        body["tools"] = [search_tool(quirks), *body.get("tools", ())]
     if request.system:
         body["system"] = [{"type": "text", "text": request.system.text, **marker}]
     if request.cache != "system":
@@ -66,7 +72,9 @@ def cache_rules(quirks: Quirks) -> CacheRules:
 
 def _block(part: Part) -> Json | None:
     if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
+        return {"type": "text", "text": part.text} | encoding.opaque(part)
+    if isinstance(part, Search):
+        return dict(part.opaque or ())
     if isinstance(part, Attachment):
         source = {"type": "base64", "media_type": part.media_type, "data": encoding.base64_text(part)}
         return {"type": "image" if part.is_image else "document", "source": source}
@@ -80,6 +88,8 @@ def _block(part: Part) -> Json | None:
             "content": content,
             "is_error": part.is_error,
         }
+    if not isinstance(part, Reasoning):
+        return None
     kept = encoding.opaque(part)
     if "data" in kept:
         return {"type": "redacted_thinking", "data": kept["data"]}
@@ -91,6 +101,8 @@ class Decoder(decoding.Decoder):
         super().__init__(route, emit)
         self._counts: Json = {}
         self._stop_named = False
+        # A call that the provider runs itself, and the pieces of its input so far.
+        self._hosted_call: tuple[Json, list[str]] | None = None
 
     def on_event(self, event: Json) -> None:
         kind = event.get("type")
@@ -102,6 +114,8 @@ class Decoder(decoding.Decoder):
                 self._read_delta(event["index"], delta)
         elif kind == "content_block_start":
             self._start_block(event["index"], event["content_block"])
+        elif kind == "content_block_stop":
+            self._finish_hosted_call()
         elif kind == "message_start":
             self._read_message(event["message"])
         elif kind == "message_delta":
@@ -129,12 +143,22 @@ class Decoder(decoding.Decoder):
         self._read_usage(message.get("usage"))
         for index, block in enumerate(message.get("content") or ()):
             self._start_block(index, block)
+            self._finish_hosted_call()
 
     def _start_block(self, index: Any, block: Json) -> None:
         kind = block.get("type")
         self.parts_begun += 1
         if kind == "text":
             self.add_text(index, block.get("text"))
+            self._cite(index, block.get("citations"))
+        elif kind == "server_tool_use":
+            self._hosted_call = (block, [])
+        elif str(kind).endswith("_tool_result") and kind != "mcp_tool_result":
+            self.add_search(step_of(block))
+            if not str(kind).startswith("web_"):
+                self.cannot_read(kind)
+            elif failure := failure_in(block):
+                self.notes += [failure] * (failure not in self.notes)
         elif kind == "thinking":
             self._read_delta(index, block)
         elif kind == "redacted_thinking":
@@ -151,9 +175,25 @@ class Decoder(decoding.Decoder):
         if signature := delta.get("signature"):
             kept = self.open(index, Reasoning).opaque
             kept["signature"] = kept.get("signature", "") + signature
-        # Tools that the provider runs itself stream their input too, but have no block here.
-        if "partial_json" in delta and (block := self.blocks.get(index)):
-            block.pieces.append(delta["partial_json"])
+        if "partial_json" in delta:
+            if block := self.blocks.get(index):
+                block.pieces.append(delta["partial_json"])
+            elif self._hosted_call:
+                self._hosted_call[1].append(delta["partial_json"])
+        elif "citation" in delta:
+            self._cite(index, [delta["citation"]])
+
+    def _cite(self, index: Any, citations: list[Json] | None) -> None:
+        """Those of web pages point into the search results, and go back with them."""
+        if pages := sources_in(citations):
+            self.cited += pages
+            self.open(index, Text).opaque.setdefault("citations", []).extend(citations)
+
+    def _finish_hosted_call(self) -> None:
+        if self._hosted_call:
+            (block, pieces), self._hosted_call = self._hosted_call, None
+            streamed = next(iter(parse_arguments(pieces)), {})
+            self.add_search(step_of(block | {"input": streamed or block.get("input") or {}}))
 
     def _read_stop(self, ending: Json) -> None:
         if not (reason := ending.get("stop_reason")):
@@ -186,5 +226,6 @@ class Decoder(decoding.Decoder):
             written,
             count(counts.get("cache_creation", {}).get("ephemeral_1h_input_tokens")),
             cache_reported="cache_read_input_tokens" in counts,
+            web_searches=count(counts.get("server_tool_use", {}).get("web_search_requests")),
         )
         self.tier = decoding.label(counts.get("speed"))

@@ -104,6 +104,8 @@ def _blocks(part: Part, route: Target, documents: Iterator[int]) -> list[Json]:
         content += [_attachment(attachment, documents) for attachment in part.attachments]
         status = {"status": "error"} if part.is_error and flagged else {}
         return [{"toolResult": {"toolUseId": part.call_id, "content": content, **status}}]
+    if not isinstance(part, Reasoning):
+        return []
     kept = encoding.opaque(part)
     if "redactedContent" in kept:
         return [{"reasoningContent": kept}]

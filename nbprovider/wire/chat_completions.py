@@ -11,7 +11,9 @@ from nbprovider.wire.encoding import Encoded
 from nbprovider.wire.openai_usage import read_cost, read_usage
 from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
 from nbprovider.wire.quirks import Quirks
+from nbprovider.wire.responses_hosted import allow_search
 from nbprovider.wire.schemas import is_strict, output_format
+from nbprovider.wire.sources import numbered_sources, sources_in
 from nbprovider.wire.stops import FAILURES, NO_REASON, STOPS
 from nbprovider.wire.target import Target
 
@@ -52,6 +54,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     if request.fast:
         body["service_tier"] = "priority"
     _add_cache_controls(body, request, quirks)
+    if request.web:
+        allow_search(body, quirks)
     return Encoded(f"{route.base_url}/chat/completions", body, {})
 
 
@@ -197,11 +201,18 @@ class Decoder(decoding.Decoder):
             raise self.failure(event)
         if usage := event.get("usage") or ("x_groq" in event and (event["x_groq"] or {}).get("usage")):
             self._read_usage(usage)
+        if event.get("citations"):
+            self.cited = numbered_sources(event["citations"], event.get("search_results"))
         if "service_tier" in event:
             self.tier = decoding.label(event["service_tier"]) or self.tier
 
     def on_whole(self, body: Json) -> None:
-        self.on_event(body)
+        # Some hosts put an empty `delta` beside the message.
+        choices = [
+            choice | {"delta": None} if choice.get("message") else choice
+            for choice in body.get("choices") or ()
+        ]
+        self.on_event(body | {"choices": choices})
         self.complete = True
         self.on_done_marker()
 
@@ -257,6 +268,10 @@ class Decoder(decoding.Decoder):
                 self._read_call(fragment)
         elif function := delta.get("function_call"):
             self._read_call({"function": function})
+        if annotations := delta.get("annotations"):
+            self.cited += sources_in([note.get("url_citation") or note for note in annotations])
+        if images := delta.get("images"):
+            self._read_content(images)
         if delta.get("audio"):
             self.cannot_read("audio")
 
@@ -271,6 +286,8 @@ class Decoder(decoding.Decoder):
                 self.add_reasoning("reasoning", "".join(piece.get("text", "") for piece in part["summary"]))
             elif part.get("type") == "refusal":
                 self._read_delta(part)
+            elif image := part.get("image_url"):
+                self.add_linked_file(image if isinstance(image, str) else image["url"])
             elif "text" in part:
                 self.add_text("text", part["text"])
             else:

@@ -1,5 +1,6 @@
 """What every wire's decoder shares: framing, JSON, gathering parts, and deciding how the turn ended."""
 
+import base64
 import codecs
 import contextlib
 import json
@@ -11,8 +12,8 @@ from typing import Any, ClassVar
 from pydantic_core import from_json
 
 from nbprovider.errors import BrokenStream, EmptyResponse, OutputTruncated, ProviderError, UnreadableResponse
-from nbprovider.events import Emit, ReasoningDelta, TextDelta, ToolCallStarted
-from nbprovider.messages import Json, Part, Reasoning, Text, ToolCall
+from nbprovider.events import AttachmentReceived, Emit, ReasoningDelta, Searching, TextDelta, ToolCallStarted
+from nbprovider.messages import Attachment, Citation, Json, Part, Reasoning, Search, Text, ToolCall
 from nbprovider.reply import Stop, Usage
 from nbprovider.wire.arguments import is_cut_off, parse_arguments
 from nbprovider.wire.failures import classify, readable
@@ -31,12 +32,14 @@ if_readable = contextlib.suppress(*_MISSHAPEN)
 class Block:
     """A part while it is arriving."""
 
-    __slots__ = ("id", "kind", "name", "opaque", "pieces")
+    __slots__ = ("id", "kind", "name", "opaque", "pieces", "whole")
 
     def __init__(self, kind: type[Text | Reasoning | ToolCall], id: str = "", name: str = "") -> None:
         self.kind, self.id, self.name = kind, id, name
         self.pieces: list[str] = []
         self.opaque: Json = {}
+        # The part itself, if it arrived in one piece.
+        self.whole: Part | None = None
 
 
 class Decoder:
@@ -67,6 +70,7 @@ class Decoder:
         self.parts_begun = 0
         self._unread: list[str] = []
         self._stray_words = ""
+        self.cited: list[Citation] = []
         self.usage: Usage | None = None
         self.cost: float | None = None
         self.tier: str | None = None
@@ -138,7 +142,7 @@ class Decoder:
             raise self.unreadable("the response holds a malformed tool call") from None
         if self._unread:
             cause = f"the response holds a part that cannot be shown: {', '.join(self._unread)}"
-            if self.stop == "end" and all(isinstance(part, Reasoning) for part in parts):
+            if self.stop == "end" and all(isinstance(part, Reasoning | Search) for part in parts):
                 raise UnreadableResponse(self.route.provider.name, None, cause, "Ask for text instead.")
             self.notes.append(cause)
         return parts
@@ -157,6 +161,33 @@ class Decoder:
     def add_reasoning(self, key: Hashable, text: Any) -> None:
         if text:
             self.emit(ReasoningDelta(self._add(self.blocks.get(key) or self.open(key, Reasoning), text)))
+
+    def add_search(self, step: Search) -> None:
+        if step != Search():
+            self._add_whole(step)
+        if step.query:
+            self.emit(Searching(step.query))
+
+    def add_file(self, media_type: str, encoded: str) -> None:
+        """`encoded` is base64. Hosts may restate a file when they finish."""
+        data = base64.b64decode(encoded, altchars=b"-_")
+        files = [block.whole for block in self.blocks.values() if isinstance(block.whole, Attachment)]
+        if all(file.data != data for file in files):
+            kind, _, suffix = media_type.partition(";")[0].partition("/")
+            file = Attachment(data, media_type, f"{kind}-{len(files) + 1}.{suffix}")
+            self._add_whole(file)
+            self.emit(AttachmentReceived(file))
+
+    def add_linked_file(self, url: str) -> None:
+        """Only a `data:` URL holds the file. Any other is named and never fetched."""
+        head, _, encoded = url.partition(";base64,")
+        if head.startswith("data:") and encoded:
+            self.add_file(head.removeprefix("data:"), encoded)
+        else:
+            self.notes.append(f"the answer has an image at {url[:2000]}")
+
+    def _add_whole(self, part: Part) -> None:
+        self.open(("whole", len(self.blocks)), Text).whole = part
 
     def open(self, key: Hashable, kind: type[Text | Reasoning]) -> Block:
         return self.blocks.setdefault(key, Block(kind))
@@ -290,10 +321,15 @@ class Decoder:
         parts: list[Part] = []
         for block in self._distinct_blocks():
             text, opaque = "".join(block.pieces), block.opaque or None
-            if block.kind is ToolCall:
+            if block.whole:
+                parts.append(block.whole)
+            elif block.kind is ToolCall:
                 parts += self._calls_in(block)
             elif block.kind is Reasoning and (text or opaque):
                 parts.append(Reasoning(text, opaque))
+            elif text.isspace() and parts and isinstance(last := parts[-1], Text):
+                # Hosts split a cited answer into many blocks, but refuse a blank one in a request.
+                parts[-1] = Text(last.text + text, opaque=last.opaque)
             elif text:
                 parts.append(Text(text, opaque=opaque))
         calls = [part for part in parts if isinstance(part, ToolCall)]
@@ -304,7 +340,7 @@ class Decoder:
         elif not calls and self.stop == "tool_calls":
             self.stop = "incomplete"
             self.notes.append("the provider said that a tool was called, but sent no call")
-        return tuple(parts)
+        return (*parts, *dict.fromkeys(self.cited))
 
     def _distinct_blocks(self) -> list[Block]:
         """A call that was sent again, under the same id and name, is joined to its first sending."""

@@ -24,6 +24,8 @@ _CAP_REACHED = re.compile(
     r"(reached|exceeded) your (\w+ ){0,3}(usage|spend\w*) (limit|cap)|key limit exceeded"
     "|budget_exceeded|exceededbudget|budget has been exceeded"
 )
+# It comes with the same message and short wait as a quota by the minute.
+_DAILY_QUOTA = re.compile(r'"quotaId":\s*"\w*PerDay')
 _TOO_DEAR = re.compile("can only afford|weight_exceeds_budget")
 # More than a whole minute's allowance, so that no wait helps.
 _OVER_RATE = re.compile(r"request too large|limit:? (\d{1,12}), requested:? ~?(\d{1,12})")
@@ -78,6 +80,8 @@ def classify(
     effective = status or _implied_status(f"{codes} {aws_name}".lower())
     retry_after = _retry_after(headers, f"{message} {body[:_MAX_SCANNED]}")
     kind = _kind(effective, evidence, told_to_wait=retry_after not in (None, math.inf))
+    if kind is errors.RateLimited and _DAILY_QUOTA.search(body[:_MAX_SCANNED]):
+        kind = errors.UsageLimitReached
     if headers.get("x-should-retry") == "true" and kind is errors.RequestRejected:
         kind = errors.Unavailable
     if 300 <= effective < 400:

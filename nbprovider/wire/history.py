@@ -4,7 +4,18 @@ import hashlib
 import re
 from dataclasses import replace
 
-from nbprovider.messages import Attachment, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.messages import (
+    Attachment,
+    Citation,
+    Message,
+    Part,
+    Reasoning,
+    Search,
+    Text,
+    ToolCall,
+    ToolResult,
+    numbered,
+)
 from nbprovider.request import Request
 from nbprovider.wire.encoding import dump, result_text, to_bytes
 from nbprovider.wire.target import Target
@@ -28,7 +39,15 @@ def adapt_history(request: Request, route: Target) -> tuple[tuple[Message, ...],
     used_ids: set[str] = set()
     awaited: list[tuple[str, ToolCall]] = []
 
-    for message in _alternating(messages, request.resumes):
+    turns = _alternating(messages, request.resumes)
+    # Since the latest prompt, the model is still at work on one answer.
+    prompts = (
+        n for n, turn in enumerate(turns) if turn.role == "user" and type(turn.parts[-1]) is not ToolResult
+    )
+    asked_at = max(prompts, default=0)
+    shown: tuple[Part, ...] = ()
+
+    for position, message in enumerate(turns):
         first = message.parts[0]
         plain = len(message.parts) == 1 and type(first) is Text and not first.opaque and not awaited
         if message.role == "assistant" and not plain:
@@ -36,9 +55,14 @@ def adapt_history(request: Request, route: Target) -> tuple[tuple[Message, ...],
             native = origin is not None and origin[:3] == (route.provider.name, route.wire, route.model)
             if native and origin and prefix and origin.prefix != prefix.digest():
                 native = False
+            is_current = position > asked_at
+            searches_go_back = request.web and (is_current or route.quirks.replays_old_searches)
+            if not (searches_go_back or (is_current and request.resumes)):
+                native = native and not any(type(part) is Search and part.opaque for part in message.parts)
+            shown = _shown_beside(message, route, native)
             message, awaited = _assistant_turn(message, route, native, used_ids)
-        elif not plain:
-            message, awaited = _user_turn(message, awaited), []
+        elif shown or not plain:
+            message, awaited, shown = _user_turn(message, awaited, shown), [], ()
         adapted.append(message)
         if prefix:
             prefix.add(message)
@@ -70,7 +94,7 @@ def _alternating(messages: tuple[Message, ...], resumes: bool) -> list[Message]:
             for part in message.parts
             if type(part) is not Text or (part.text and not part.text.isspace())
         ]
-        while parts and type(parts[-1]) is Reasoning:
+        while parts and type(parts[-1]) is Reasoning and not (resumes and message is messages[-1]):
             parts.pop()
         if not parts:
             continue
@@ -92,8 +116,14 @@ def _assistant_turn(
     calls = []
     for part in message.parts:
         if isinstance(part, Text):
-            parts.append(part if native or not part.opaque else Text(part.text))
-        elif isinstance(part, Reasoning) and native:
+            if not native and parts and isinstance(last := parts[-1], Text):
+                # A cited answer comes in many pieces, which some wires would send as many messages.
+                parts[-1] = Text(last.text + part.text)
+            else:
+                parts.append(part if native or not part.opaque else Text(part.text))
+        elif isinstance(part, Attachment):
+            parts.append(part if native and route.quirks.replays_own_images else Text(f"[{part.name}]"))
+        elif native and (isinstance(part, Reasoning) or (isinstance(part, Search) and part.opaque)):
             parts.append(part)
         elif isinstance(part, ToolCall):
             call = ToolCall(
@@ -104,7 +134,23 @@ def _assistant_turn(
             )
             calls.append((part.id, call))
             parts.append(call)
-    return Message("assistant", tuple(parts)), calls
+    return Message("assistant", tuple(parts) or (Text("(I searched the web.)"),)), calls
+
+
+def _shown_beside(message: Message, route: Target, native: bool) -> tuple[Part, ...]:
+    """The sources and images that the page shows with an answer, where its own turn cannot carry them."""
+    told: list[Part] = []
+    if pages := message.citations:
+        carried = message.text
+        if native and route.quirks.replays_old_searches:
+            carried += dump([part.opaque for part in message.parts if isinstance(part, Text | Search)])
+        lines = [f"[{number}] {page.title} {page.url}" for number, page in numbered(pages)]
+        if any(page.url not in carried for page in pages):
+            told.append(Text("(The sources of your last answer:\n" + "\n".join(lines) + ")\n\n"))
+    if route.quirks.images and not (native and route.quirks.replays_own_images):
+        for image in (attachment for attachment in message.attachments if attachment.is_image):
+            told += [Text(f"({image.name} from your last answer:)\n\n"), image]
+    return tuple(told)
 
 
 def _call_id(wanted: str, route: Target, native: bool, used_ids: set[str]) -> str:
@@ -118,7 +164,7 @@ def _call_id(wanted: str, route: Target, native: bool, used_ids: set[str]) -> st
     return wanted
 
 
-def _user_turn(message: Message, awaited: list[tuple[str, ToolCall]]) -> Message:
+def _user_turn(message: Message, awaited: list[tuple[str, ToolCall]], shown: tuple[Part, ...]) -> Message:
     """Results first, in the order of the calls. A result that answers no call becomes text."""
     rest = list(message.parts)
     results: list[Part] = []
@@ -131,7 +177,7 @@ def _user_turn(message: Message, awaited: list[tuple[str, ToolCall]]) -> Message
         else:
             rest.remove(result)
             results.append(replace(result, call_id=call.id, name=call.name))
-    return Message("user", (*results, *(told for part in rest for told in _as_text(part))))
+    return Message("user", (*results, *shown, *(told for part in rest for told in _as_text(part))))
 
 
 class _Prefix:
@@ -139,6 +185,7 @@ class _Prefix:
 
     def __init__(self, request: Request) -> None:
         self._hash = hashlib.sha256(to_bytes([request.system and request.system.text, request.tools]))
+        self._hash.update(b"web" * request.web)
 
     def add(self, message: Message) -> None:
         for part in message.parts:
@@ -156,6 +203,8 @@ class _Prefix:
             self._hash.update(part.data)
         elif isinstance(part, Reasoning):
             self._hash.update(f"{part.text}{part.opaque}".encode(errors="replace"))
+        elif isinstance(part, Search | Citation):
+            self._hash.update(repr(part).encode(errors="replace"))
         elif isinstance(part, ToolCall):
             self._hash.update(to_bytes([part.id, part.name, part.arguments]))
         else:

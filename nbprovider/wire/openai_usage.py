@@ -23,15 +23,32 @@ def read_usage(usage: Json, input_name: str, output_name: str) -> Usage:
             output += excess
 
     names = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
-    reads = [n for n in (details.get("cached_tokens"), *map(usage.get, names)) if n is not None]
+    nested = (details.get("cached_tokens"), details.get("cache_read_input_tokens"))
+    reads = [n for n in (*nested, *map(usage.get, names)) if n is not None]
     return Usage(
         prompt,
         output,
         count(max(reads, default=0)),
-        count(details.get("cache_write_tokens")),
+        count(details.get("cache_write_tokens") or details.get("cache_creation_input_tokens")),
         count((details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens")),
         cache_reported=bool(reads),
+        web_searches=stated_searches(usage) or 0,
+        image_output_tokens=count((usage.get(f"{output_name}_details") or {}).get("image_tokens")),
     )
+
+
+def stated_searches(usage: Json) -> int | None:
+    """Each host has its own place for the count."""
+    by_tool = usage.get("tool_calls_details") or {}
+    counts = (
+        (usage.get("server_tool_use_details") or usage.get("server_tool_use") or {}).get(
+            "web_search_requests"
+        ),
+        (usage.get("server_side_tool_usage_details") or {}).get("web_search_calls"),
+        (by_tool.get("web_search") or by_tool.get("search_web") or {}).get("invocation"),
+        usage.get("num_search_queries"),
+    )
+    return next((count(number) for number in counts if number is not None), None)
 
 
 def read_cost(usage: Json) -> float | None:

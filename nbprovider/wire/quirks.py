@@ -17,6 +17,13 @@ class Quirks(NamedTuple):
     system_as_instructions: bool = False
     streams: bool = True
     stream_only: bool = False
+    # Of the Responses API, only messages and calls: no item ids, reasoning items or `text` field.
+    plain_responses: bool = False
+    needs_max_tokens: bool = False
+    # Names that choose a bundle of model and settings, and are sent as `preset`.
+    presets: tuple[str, ...] = ()
+    # Where ids are `maker/model`: the maker of a model whose id names none.
+    own_maker: str | None = None
     system_role: bool = True
     session_header: str | None = None
     messages_version: str = "2023-06-01"
@@ -26,6 +33,8 @@ class Quirks(NamedTuple):
     images: bool = True
     documents: bool = True
     chat_document_part: Literal["file", "image_url", "document_url"] = "file"
+    recordings: bool = False
+    replays_own_images: bool = False
     schema_mode: Literal["json_schema", "json_object", "prompt"] = "json_schema"
     # Most hosts enforce a schema with a grammar, which shuts out tool calls and cannot hold every pattern.
     schema_with_tools: bool = False
@@ -56,6 +65,16 @@ class Quirks(NamedTuple):
     thinking: Literal["adaptive", "budget"] | None = None
     thinking_off: Literal["disabled", "between_tools"] | None = None
 
+    # Web search. `search_tool` is the provider's name for its own, or None if it has none.
+    search_tool: str | None = None
+    max_searches: int = 5
+    search_cap_field: str | None = None
+    search_cap_in_tool: bool = False
+    search_sources_opt_in: bool = False
+    replays_old_searches: bool = False
+    reports_searches: bool = True
+    bills_one_search: bool = False
+
     # Prompt caching
     prompt_cache_key: bool = True
     cache_breakpoints: bool = False
@@ -65,6 +84,10 @@ class Quirks(NamedTuple):
     long_cache_points: bool = False
     cache_diagnostics: bool = False
     cache_minimum: int | None = None
+    cache_is_promised: bool = True
 
     # Routing: only spent credit may send the prompt on to the fallback chain.
     leaves_only_on_quota: bool = False
+
+    def full_id(self, model: str) -> str:
+        return f"{self.own_maker}/{model}" if self.own_maker and "/" not in model else model

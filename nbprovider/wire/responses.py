@@ -1,21 +1,24 @@
 """OpenAI's Responses API."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
-from nbprovider.messages import Attachment, Json, Message, Reasoning, Text, ToolCall, ToolResult
+from nbprovider.events import Emit
+from nbprovider.messages import Attachment, Json, Message, Reasoning, Search, Text, ToolCall, ToolResult
 from nbprovider.request import Request, ToolSpec
 from nbprovider.wire import decoding, encoding
 from nbprovider.wire.caching import HOUR, MINUTE, CacheRules
 from nbprovider.wire.encoding import Encoded
-from nbprovider.wire.openai_usage import read_cost, read_usage
+from nbprovider.wire.openai_usage import read_cost, read_usage, stated_searches
 from nbprovider.wire.portable_schemas import for_grammar, tool_parameters
 from nbprovider.wire.quirks import Quirks
+from nbprovider.wire.responses_hosted import HOSTED_ITEMS, HostedTools, allow_search
 from nbprovider.wire.schemas import is_strict, output_format
 from nbprovider.wire.target import Target
+from nbprovider.wire.thinking import output_limit
 
 ACCESS = encoding.Access()
-
 _LAST_EVENTS = tuple(f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled"))
 _ITEM_KINDS = {"message": Text, "reasoning": Reasoning, "function_call": ToolCall}
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -25,7 +28,15 @@ _NEUTRAL_INSTRUCTIONS = "You are a helpful assistant."
 
 def encode(request: Request, route: Target, stream: bool) -> Encoded:
     quirks = route.quirks
-    body: Json = {"model": route.model, "input": _input(request, route), "stream": stream, "store": False}
+    body: Json = {
+        "model": quirks.full_id(route.model),
+        "input": _input(request, route),
+        "stream": stream,
+        "store": False,
+    }
+    if route.model in quirks.presets:
+        body["preset"] = route.model
+        del body["model"]
     if quirks.system_as_instructions:
         body["instructions"] = request.system.text if request.system else _NEUTRAL_INSTRUCTIONS
     if request.tools:
@@ -33,8 +44,11 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     if request.schema and quirks.schema_mode == "json_schema":
         output = output_format(request.schema.name, for_grammar(request.schema.schema, quirks))
         body["text"] = {"format": {"type": "json_schema", **output}}
-    if request.max_tokens:
-        body["max_output_tokens"] = request.max_tokens
+    if quirks.plain_responses and "text" in body:
+        output = body.pop("text")["format"]
+        body["response_format"] = {"type": output.pop("type"), "json_schema": output}
+    if request.max_tokens or quirks.needs_max_tokens:
+        body["max_output_tokens"] = output_limit(route, request.max_tokens)
     if request.temperature is not None:
         body["temperature"] = request.temperature
     reasons = request.effort != "none" if request.effort else quirks.reasons_by_default
@@ -44,6 +58,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body.setdefault("reasoning", {})["summary"] = "auto"
     if (reasons or quirks.system_as_instructions) and quirks.asks_for_sealed_reasoning:
         body["include"] = ["reasoning.encrypted_content"]
+    if request.web:
+        allow_search(body, quirks)
     if request.fast:
         body["service_tier"] = "priority"
     if quirks.prompt_cache_key and request.cache != "off":
@@ -82,6 +98,8 @@ def _input(request: Request, route: Target) -> list[Json]:
     for position, message in enumerate(request.messages):
         if message.role == "assistant":
             items += _assistant_items(message, route)
+        elif route.quirks.plain_responses:
+            items += _plain_user_items(message)
         else:
             items += _user_items(message, marked=position in moving)
     return items
@@ -102,6 +120,16 @@ def _user_items(message: Message, *, marked: bool) -> list[Json]:
     return items
 
 
+def _plain_user_items(message: Message) -> list[Json]:
+    """A result holds text only, and an image has no `detail`."""
+    results = [replace(part, attachments=()) for part in message.parts if isinstance(part, ToolResult)]
+    texts = [part for part in message.parts if isinstance(part, Text)]
+    items = _user_items(Message.user(*results, *texts, *message.attachments), marked=False)
+    for part in items[-1].get("content", ()):
+        part.pop("detail", None)
+    return items
+
+
 def _content(part: Text | Attachment) -> Json:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
@@ -113,11 +141,15 @@ def _content(part: Text | Attachment) -> Json:
 def _assistant_items(message: Message, route: Target) -> list[Json]:
     items: list[Json] = []
     # An item's id ties it to the reasoning before it, so ids go only while all of that goes too.
-    whole = True
+    whole = not route.quirks.plain_responses
     for part in message.parts:
+        if isinstance(part, Search) and part.opaque and whole:
+            items.append(dict(part.opaque))
         if not isinstance(part, Text | Reasoning | ToolCall):
             continue
         item = encoding.opaque(part)
+        if route.quirks.plain_responses:
+            item = _fields(item, "thought_signature")
         if isinstance(part, Reasoning):
             if item.get("encrypted_content") or (
                 item.get("content") and route.quirks.replays_reasoning_content
@@ -142,6 +174,10 @@ def _assistant_items(message: Message, route: Target) -> list[Json]:
 
 
 class Decoder(decoding.Decoder):
+    def __init__(self, route: Target, emit: Emit) -> None:
+        super().__init__(route, emit)
+        self._hosted = HostedTools(self)
+
     def on_event(self, event: Json) -> None:
         kind = event.get("type")
         if kind == "response.output_text.delta":
@@ -165,6 +201,10 @@ class Decoder(decoding.Decoder):
             self._block_for(_key(event), event["item"])
         elif kind == "response.output_item.done":
             self._finish_item(_key(event), event["item"])
+        elif kind == "response.output_text.annotation.added":
+            self._hosted.cite([event.get("annotation")])
+        elif kind == "response.reasoning.search_queries":
+            self._hosted.announce(event.get("queries"))
         elif kind in _LAST_EVENTS:
             self._finish_response(event.get("response") or {}, kind.removeprefix("response."))
         elif kind in ("error", "response.error"):
@@ -181,11 +221,13 @@ class Decoder(decoding.Decoder):
             return self.blocks.get(key) or self.open_call(key, item.get("call_id"), item.get("name"))
         if kind in ("message", "reasoning"):
             return self.open(key, Text if kind == "message" else Reasoning)
-        self.cannot_read(kind)
+        if kind not in HOSTED_ITEMS:
+            self.cannot_read(kind)
         return None
 
     def _finish_item(self, key: Hashable, item: Json) -> None:
         """Deltas may be missing, as in a buffered reply, but nothing is shown twice."""
+        self._hosted.read_item(item)
         if (block := self._block_for(key, item)) is None:
             return
         content = item.get("content") or ()
@@ -197,7 +239,7 @@ class Decoder(decoding.Decoder):
             )
         elif block.kind is ToolCall:
             block.pieces = [item["arguments"]] if item.get("arguments") else block.pieces
-            block.opaque = _fields(item, "id", "namespace")
+            block.opaque = _fields(item, "id", "namespace", "thought_signature")
         else:
             if any(part.get("type") == "refusal" for part in content):
                 self.stop = "refusal"
@@ -209,9 +251,7 @@ class Decoder(decoding.Decoder):
             block.opaque = _fields(item, "id", "phase")
 
     def _finish_response(self, response: Json, status: Any) -> None:
-        if usage := response.get("usage"):
-            with decoding.if_readable:
-                self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
+        self._read_usage(response)
         # Gateways name the last event `completed`, whatever the status.
         if status in ("completed", "done", None):
             status = response.get("status") or "completed"
@@ -224,6 +264,9 @@ class Decoder(decoding.Decoder):
         for position, item in enumerate(response.get("output") or ()):
             if _ITEM_KINDS.get(item.get("type")) not in streamed:
                 self._finish_item(("last", position), item)
+            else:
+                self._hosted.read_item(item)
+        self._read_usage(response)
         self.end_turn((response.get("incomplete_details") or {}).get("reason") or status)
         # Local servers call a response completed when it has run into the limit.
         if self.usage and self.usage.output_tokens == self.output_limit:
@@ -235,6 +278,16 @@ class Decoder(decoding.Decoder):
             (response.get("prompt_cache_diagnostics") or {}).get("reason")
         )
         self.complete = self.ended = True
+
+    def _read_usage(self, response: Json) -> None:
+        if not (usage := response.get("usage")):
+            return
+        with decoding.if_readable:
+            self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
+            if stated_searches(usage) is None:
+                stated = (response.get("tool_usage") or {}).get("web_search") or {}
+                searches = decoding.count(stated.get("num_requests", self._hosted.searches))
+                self.usage = replace(self.usage, web_searches=searches)
 
 
 def _key(event: Json) -> Any:

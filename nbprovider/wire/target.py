@@ -4,7 +4,9 @@ from typing import Literal, Protocol
 
 from nbprovider.wire.quirks import Quirks
 
-WireName = Literal["responses", "chat_completions", "anthropic_messages", "bedrock_converse", "ollama_chat"]
+WireName = Literal[
+    "responses", "chat_completions", "anthropic_messages", "bedrock_converse", "ollama_chat", "gemini_content"
+]
 
 
 def efforts_on(wire: WireName, quirks: Quirks) -> tuple[str, ...] | None:

@@ -4,7 +4,7 @@ import math
 import re
 import string
 
-from nbprovider.messages import Attachment, Part, Reasoning, Text, ToolCall
+from nbprovider.messages import Attachment, Citation, Part, Reasoning, Text, ToolCall, ToolResult
 from nbprovider.request import Request
 from nbprovider.wire.encoding import dump
 
@@ -14,6 +14,8 @@ _TOKENS_PER_MESSAGE = 5
 TOKENS_PER_IMAGE = 1600
 TOKENS_PER_PAGE = 3000
 _BYTES_PER_PAGE = 50_000
+# Sound takes some 30 tokens a second and video some 300, at usual bit rates.
+_RECORDED_BYTES_PER_TOKEN = 300
 
 
 def estimate_text(text: str) -> int:
@@ -27,6 +29,8 @@ def estimate_text(text: str) -> int:
 def estimate_attachment(attachment: Attachment) -> int:
     if attachment.is_image:
         return TOKENS_PER_IMAGE
+    if attachment.is_recording:
+        return 1 + len(attachment.data) // _RECORDED_BYTES_PER_TOKEN
     pages = len(re.findall(rb"/Type\s*/Page\b", attachment.data))
     return TOKENS_PER_PAGE * (pages or 1 + len(attachment.data) // _BYTES_PER_PAGE)
 
@@ -50,4 +54,6 @@ def _text_of(part: Part) -> str:
         return part.name + dump(part.arguments)
     if isinstance(part, Text | Reasoning):
         return part.text
-    return "" if isinstance(part, Attachment) else part.text
+    if isinstance(part, ToolResult):
+        return part.text
+    return part.url + part.title if isinstance(part, Citation) else ""

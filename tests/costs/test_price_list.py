@@ -68,7 +68,11 @@ def test_every_model_costs_what_the_package_says(vendor):
                     input_tokens=size, cache_read_tokens=300, cache_write_tokens=200, output_tokens=70
                 )
                 theirs = genai_prices.calc_price(
-                    usage, model, provider_id=vendor, genai_request_timestamp=moment, price_context=context
+                    usage,
+                    route.quirks.full_id(model),
+                    provider_id=vendor,
+                    genai_request_timestamp=moment,
+                    price_context=context,
                 )
                 expected = pytest.approx(float(theirs.total_price))
                 assert ours.cost(Usage(size, 70, 300, 200)) == expected, (entry.id, tier, moment)

@@ -15,9 +15,10 @@ EXPECTED = {
     # This one writes for an hour.
     "anthropic_messages/anthropic-368cb793": (3 * 3 + 4565 * 6 + 7 * 15, 3 * 3 + 4565 * 0.3 + 7 * 15),
     "anthropic_messages/anthropic-6df970a7": (4 * 3 + 1165 * 3.75 + 201 * 15, 4 * 3 + 1165 * 0.3 + 221 * 15),
+    # With four web searches, and then two.
     "anthropic_messages/anthropic-8f1c8d9d": (
-        2088 * 3 + 46134 * 0.3 + 14789 * 3.75 + 760 * 15,
-        17 * 3 + 16392 * 0.3 + 24164 * 3.75 + 594 * 15,
+        2088 * 3 + 46134 * 0.3 + 14789 * 3.75 + 760 * 15 + 4 * 10_000,
+        17 * 3 + 16392 * 0.3 + 24164 * 3.75 + 594 * 15 + 2 * 10_000,
     ),
     "bedrock_converse/bedrock-779d2dcf": (
         2 * 3.3 + 1322 * 4.125 + 5 * 16.5,

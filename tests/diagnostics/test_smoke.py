@@ -27,16 +27,18 @@ def detail(name, report):
     ("kind", "keys", "not_applicable"),
     [
         ("openai", {}, set()),
-        ("openai", {"model": "gpt-4.1", "transport": "chat_completions"}, set()),
+        ("openai", {"model": "gpt-4.1", "transport": "chat_completions"}, {"web search"}),
         ("anthropic", {}, {"fast mode"}),
         ("anthropic", {"model": "claude-opus-5-5"}, set()),
         ("anthropic", {"model": "claude-haiku-4-5", "effort": "high"}, {"fast mode"}),
-        ("chatgpt", {}, {"cut-off"}),
-        ("bedrock", {}, {"fast mode"}),
+        ("chatgpt", {}, {"cut-off", "web search"}),
+        ("bedrock", {}, {"fast mode", "web search"}),
         ("openrouter", {}, {"fast mode"}),
-        ("opencode", {}, {"fast mode"}),
+        ("opencode", {}, {"fast mode", "web search"}),
         ("xai", {}, {"fast mode"}),
-        ("ollama", {}, {"fast mode", "prompt cache"}),
+        ("ollama", {}, {"fast mode", "prompt cache", "web search"}),
+        ("gemini", {}, {"fast mode"}),
+        ("perplexity", {}, {"fast mode", "prompt cache"}),
         (
             "openai",
             {"stream": False, "discover_models": False, "cache": "off", "supports_vision": False},
@@ -206,7 +208,7 @@ def test_it_is_live_under_replay_and_stores_nothing(home, tmp_path):
 def test_it_is_cheap_whatever_is_saved_and_says_what_it_cost(home):
     with provider(home, "openai", effort="max", fast_mode=True, max_tokens=1000) as server:
         report = smoke("openai")
-    assert len(server.requests) <= 14
+    assert len(server.requests) <= 16
     assert {seen.limit for seen in server.requests} == {16, 1000}
     assert {seen.json["reasoning"]["effort"] for seen in server.requests} == {"low"}
     assert sum(seen.json.get("service_tier") == "priority" for seen in server.requests) == 1

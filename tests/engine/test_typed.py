@@ -61,13 +61,17 @@ def test_types_on_every_wire(any_wire, type, data, value):
 def test_the_providers_own_schema_mode_is_used(any_wire):
     any_wire.queue(GOOD)
     ask("Extract", type=Point)
-    assert any_wire.requests[0].json.keys() & {
-        "text",
-        "response_format",
-        "output_config",
-        "outputConfig",
-        "format",
-    }
+    assert (
+        any_wire.requests[0].json.keys()
+        & {
+            "text",
+            "response_format",
+            "output_config",
+            "outputConfig",
+            "format",
+        }
+        or "responseJsonSchema" in any_wire.requests[0].json["generationConfig"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """A scripted Say, cut to the request's limit and split into deltas."""
 
+import base64
 import itertools
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tests.fakes.cache import CacheResult
@@ -47,6 +49,9 @@ class Answer:
     cache: CacheResult
     tier: str | None
     cost: float | None
+    searches: Sequence[str]
+    sources: Sequence[tuple[str, str]]
+    images: list  # in base64
 
     @property
     def reasoning(self):
@@ -113,4 +118,12 @@ def plan(say, seen, cache, host):
         usage |= {"cached": cache.read, "written": cache.written}
     else:
         usage |= {"cached": 0, "written": 0} | say.usage
-    return Answer(f"{next(_serials):08}", thoughts, pieces, calls, stop, usage, cache, say.tier, say.cost)
+    searches = say.searches[: seen.max_searches] if seen.may_search else ()
+    found = (
+        searches,
+        say.sources if searches else (),
+        [base64.b64encode(png).decode() for png in say.images],
+    )
+    return Answer(
+        f"{next(_serials):08}", thoughts, pieces, calls, stop, usage, cache, say.tier, say.cost, *found
+    )

@@ -21,6 +21,10 @@ def authenticate(server, seen):
     names = host.key_headers
     if "anthropic-version" in seen.headers and "anthropic_messages" in host.wires:
         names = (*names, "x-api-key")
+    if seen.wire == "gemini_content" or (
+        host.name == "gemini" and not seen.wire and "/openai/" not in seen.path
+    ):
+        names = ("x-goog-api-key",)
     tokens = [token for name in names if (token := _token(seen.headers, name))]
     accepts = server.key if callable(server.key) else lambda token: token == server.key
     status, message, code = host.bad_key

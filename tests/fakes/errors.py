@@ -69,9 +69,13 @@ def xai(status, message, code):
     return {"code": code or "The request could not be served", "error": message}
 
 
-def gemini(status, message, code):
+def google(status, message, code):
     kind = code or GOOGLE_TYPES.get(status, "UNAVAILABLE")
-    return [{"error": {"code": status, "message": message, "status": kind}}]
+    return {"error": {"code": status, "message": message, "status": kind}}
+
+
+def gemini(status, message, code):
+    return [google(status, message, code)]
 
 
 def mistral(status, message, code):
@@ -98,6 +102,8 @@ def render(fail, host, seen):
         shape = anthropic
     elif seen.wire == "bedrock_converse":
         shape = bedrock
+    elif shape is gemini and "x-goog-api-key" in seen.headers:
+        shape = google
     elif seen.path.endswith(("/api/chat", "/api/show", "/api/tags")):
         shape = ollama
     headers = {}

@@ -98,7 +98,16 @@ HOSTS = {
             SSE,
             bad_key=(401, "User not found.", None),
             error_shape=errors.openrouter,
-            extra_fields=("reasoning", "cache_control", "session_id", "provider", "usage", "models", "top_k"),
+            extra_fields=(
+                "reasoning",
+                "cache_control",
+                "session_id",
+                "provider",
+                "usage",
+                "models",
+                "top_k",
+                "max_tool_calls",
+            ),
             developer_role=True,
             reasoning_field="reasoning",
             reasoning_replay="reasoning_details",
@@ -113,7 +122,11 @@ HOSTS = {
             **_deepseek,
         ),
         Host(
-            "xai", OPENAI, bad_key=(400, "Incorrect API key provided: {key}.", None), error_shape=errors.xai
+            "xai",
+            OPENAI,
+            bad_key=(400, "Incorrect API key provided: {key}.", None),
+            error_shape=errors.xai,
+            extra_fields=("max_turns",),
         ),
         Host(
             "groq",
@@ -145,9 +158,16 @@ HOSTS = {
             pdf_part="document_url",
             always_reports_usage=True,
         ),
-        Host("perplexity", limit_fields=("max_tokens",), always_reports_usage=True, caches=False),
+        Host(
+            "perplexity",
+            ("responses",),
+            unknown_field=(400, 'invalid request body: json: unknown field "{field}"', None),
+            extra_fields=("preset", "max_steps", "response_format"),
+            caches=False,
+        ),
         Host(
             "gemini",
+            ("gemini_content", *CHAT),
             bad_key=(400, "Please pass a valid API key", None),
             error_shape=errors.gemini,
             extra_fields=("extra_body",),

@@ -31,6 +31,8 @@ def listing(server, seen):
             return {"models": [_codex_model(entry, rank) for rank, entry in enumerate(entries)]}
         case "GET", "models" if "anthropic-version" in seen.headers:
             return _anthropic_page(entries, seen.query, server.page_size)
+        case "GET", "models" if host == "gemini" and "/openai/" not in path:
+            return _gemini_page(entries, seen.query, server.page_size)
         case "GET", "models" if _lists_here(host, path):
             prefix = "models/" if host == "gemini" else ""
             data = [
@@ -66,6 +68,14 @@ def _codex_model(entry, rank):
         "supported_reasoning_levels": [{"effort": effort} for effort in (gpt.efforts if gpt else ())],
         "minimal_client_version": "0.0.1",
     } | _overrides(entry)
+
+
+def _gemini_page(entries, query, page_size):
+    start = int(query.get("pageToken", "0").strip("+/="))
+    end = start + min(int(query.get("pageSize", 50)), page_size)
+    usual = {"inputTokenLimit": 1_048_576, "supportedGenerationMethods": ["generateContent", "countTokens"]}
+    page = [{"name": f"models/{entry['id']}"} | usual | _overrides(entry) for entry in entries[start:end]]
+    return {"models": page} | ({"nextPageToken": f"+/{end}=="} if end < len(entries) else {})
 
 
 def _anthropic_page(entries, query, page_size):

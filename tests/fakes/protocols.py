@@ -16,6 +16,7 @@ PATHS = {
     "anthropic_messages": r"/messages$",
     "bedrock_converse": r"/model/[^/]+/converse(-stream)?$",
     "ollama_chat": r"(?<!/v1)/api/chat$",
+    "gemini_content": r"(?<!/openai)/models/[^/]+:(streamG|g)enerateContent$",
 }
 
 

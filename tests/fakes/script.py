@@ -19,7 +19,10 @@ class Say:
     text: str = ""
     reasoning: str = ""
     calls: Sequence[Call] = ()
-    stop: str | None = None  # "length", "refusal", "incomplete", or Claude's "paused"
+    searches: Sequence[str] = ()  # queries, run only if the request allows a search, and up to its cap
+    sources: Sequence[tuple[str, str]] = ()  # the address and title of each page that they find
+    images: Sequence[bytes] = ()  # PNG
+    stop: str | None = None  # "length", "refusal", "incomplete", or "paused" on Claude and Gemini
     usage: dict | None = None  # input (including the cache), output, cached, written
     tier: str | None = None  # the tier served, if not the one asked for
     cost: float | None = None

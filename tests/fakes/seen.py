@@ -55,6 +55,8 @@ class Seen:
     limit: int | None = None  # of output tokens
     has_schema: bool = False  # whether a local server would answer under a grammar
     tool_names: list = field(default_factory=list)
+    may_search: bool = False
+    max_searches: int | None = None
     attachments: list = field(default_factory=list, repr=False)
     blocks: list = field(default_factory=list, repr=False)
     usage: dict | None = None  # input (including the cache), output, cached, written

@@ -4,6 +4,7 @@ Importing an SDK takes seconds, so its types are reduced to plain data once per 
 """
 
 import collections.abc
+import enum
 import functools
 import importlib
 import json
@@ -21,6 +22,7 @@ SOURCES = {
     "chat_completions": ("openai", "types.chat.completion_create_params", "CompletionCreateParamsBase"),
     "anthropic_messages": ("anthropic", "types.message_create_params", "MessageCreateParamsBase"),
     "bedrock_converse": ("botocore", "bedrock-runtime", "ConverseStreamRequest"),
+    "gemini_content": ("google-genai", "google.genai.types", None),
 }
 SCALARS = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 JSON_TYPES = SCALARS | {list: "array", dict: "object"}
@@ -56,10 +58,42 @@ def _from_type(annotation, records):
                 "required": [key for key, hint in hints.items() if "Required[" in repr(hint)],
             }
         return {"record": name}
+    if hasattr(annotation, "model_fields"):
+        name = annotation.__name__
+        if name not in records:
+            records[name] = {}
+            fields = {field.alias: field.annotation for field in annotation.model_fields.values()}
+            records[name] = _optional_fields(fields, records)
+        return {"record": name}
+    if isinstance(annotation, enum.EnumType):
+        return {"enum": [member.value for member in annotation]}
+    if annotation is bytes:
+        return {"type": "string"}
     if annotation in (object, typing.Any):
         return ANYTHING
     # What remains, such as a path or a response object, has no JSON form.
     return {"type": SCALARS[annotation]} if annotation in SCALARS else NOTHING
+
+
+def _optional_fields(annotations, records):
+    fields = {key: _from_type(annotation, records) for key, annotation in annotations.items()}
+    return {"type": "object", "fields": fields, "required": []}
+
+
+def _from_google(sdk, records):
+    """The SDK has a type for each field of the body, but none for the body."""
+    fields = {
+        "contents": list[sdk.Content],
+        "systemInstruction": sdk.Content,
+        "tools": list[sdk.Tool],
+        "toolConfig": sdk.ToolConfig,
+        "generationConfig": sdk.GenerationConfig,
+        "safetySettings": list[sdk.SafetySetting],
+        "serviceTier": sdk.ServiceTier,
+        "cachedContent": str,
+        "continuationToken": str,
+    }
+    return _optional_fields(fields, records)
 
 
 def _from_aws(shape, records):
@@ -87,6 +121,9 @@ def _from_aws(shape, records):
 
 def _compile(package, module, name):
     records = {}
+    if package == "google-genai":
+        root = _from_google(importlib.import_module(module), records)
+        return records | {"root": root}
     if package == "botocore":
         from botocore.session import get_session
 

@@ -11,6 +11,10 @@ AWS_KEYS = ("AKIDEXAMPLE", "an-example-secret-0123456789")
 
 
 def sound(seen, reasoning=""):
+    if seen.may_search and len(seen.turns) == 1:
+        return Say("3.15.", searches=["latest Python"], sources=[("https://python.test/", "Python")])
+    if seen.may_search:
+        return Say("OK.")
     if seen.tool_results:
         return Say(seen.tool_results[-1])
     if seen.tool_names:

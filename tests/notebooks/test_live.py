@@ -12,6 +12,7 @@ from tests.support.notebooks import NOTEBOOKS, run_notebook
 FAMILIES = {
     "openai": ["openai"],
     "anthropic": ["anthropic"],
+    "gemini-perplexity": ["gemini", "perplexity"],
     "chatgpt": ["chatgpt"],
     "bedrock": ["bedrock"],
     "openrouter-opencode-xai": ["openrouter", "opencode", "xai"],

@@ -16,6 +16,7 @@ EVERY_WIRE = {
     "anthropic_messages": {"type": "anthropic"},
     "bedrock_converse": {"type": "bedrock"},
     "ollama_chat": {"type": "ollama"},
+    "gemini_content": {"type": "gemini"},
 }
 
 

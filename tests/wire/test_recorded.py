@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import defaultdict
 
 import pytest
 
@@ -9,14 +10,21 @@ from nbprovider import Client, Done, OutputTruncated, ProviderError, ReasoningDe
 from tests.fakes import FakeServer, Raw
 from tests.support.needs import SHARED, need
 
-WIRES = ("responses", "chat_completions", "anthropic_messages", "bedrock_converse")
+FOLDERS = (
+    "responses",
+    "chat_completions",
+    "anthropic_messages",
+    "bedrock_converse",
+    "gemini_content",
+    "web_search",
+)
 RECORDED = SHARED / "recorded"
-CASES = sorted(path for wire in WIRES for path in (RECORDED / wire).glob("*.json"))
+CASES = sorted(path for folder in FOLDERS for path in (RECORDED / folder).glob("*.json"))
 
 
 def test_the_recordings_are_present():
     need(CASES, "the recorded provider responses are not beside the checkout")
-    assert {path.parent.name for path in CASES} == set(WIRES)
+    assert {path.parent.name for path in CASES} == set(FOLDERS)
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +34,9 @@ def servers():
         FakeServer(
             "bedrock", None, validate=False, aws_keys=("AKIDEXAMPLE0001", "secret-0123456789")
         ) as bedrock,
+        FakeServer("gemini", None, validate=False) as gemini,
     ):
-        yield gateway, bedrock
+        yield defaultdict(lambda: gateway, bedrock_converse=bedrock, gemini_content=gemini)
 
 
 def cut_at_random(body, seed):
@@ -82,6 +91,27 @@ def check(case, seen):
         ]
     if "usage" in compare:
         check_usage(case, reply.usage)
+    if "citations" in compare:
+        readings = [expected["citations"], *[expected["sources"]] * ("unmarked_sources" in case["tags"])]
+        assert sorted({page.url for page in reply.citations}) in readings
+    if "web_searches" in compare:
+        assert reply.usage.web_searches == expected["web_searches"]
+
+
+async def check_resumed(server, first, body, next_path):
+    second, rest = json.loads(next_path.read_text()), next_path.with_suffix(".body").read_bytes()
+    server.queue(*(Raw(cut_at_random(each, 0), content_type="application/json") for each in (body, rest)))
+    sent = len(server.requests)
+    seen, (one, two) = await read(), (case["expected"] for case in (first, second))
+    joined = {name: one[name] + two[name] for name in ("text", "reasoning", "web_searches")}
+    joined["citations"] = sorted({*one["citations"], *two["citations"]})
+    joined["usage"] = {name: count + two["usage"][name] for name, count in one["usage"].items()}
+    check(second | {"expected": two | joined}, seen)
+    # The fake refuses this request for a signature that it did not issue, and answers the next.
+    assert server.requests[sent + 1].json["messages"][-1] == {
+        "role": "assistant",
+        "content": json.loads(body)["content"],
+    }
 
 
 def check_usage(case, usage):
@@ -99,8 +129,11 @@ def check_usage(case, usage):
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 async def test_recording(path, servers, connect, monkeypatch):
     case, body = json.loads(path.read_text()), path.with_suffix(".body").read_bytes()
-    server = servers[case["wire"] == "bedrock_converse"]
+    server = servers[case["wire"]]
     block = {"type": "openai_compatible", "transport": case["wire"], "base_url": server.url}
+    if case["wire"] == "gemini_content":
+        block |= {"type": "gemini", "api_key_env": "FAKE_KEY"}
+        monkeypatch.setenv("FAKE_KEY", "key-0123456789")
     if case["wire"] == "bedrock_converse":
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE0001")
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret-0123456789")
@@ -108,6 +141,9 @@ async def test_recording(path, servers, connect, monkeypatch):
     connect.configure(max_retries=0)
     connect.block(name="host", model="m", stream=case["stream"], **block)
 
+    if "continued_by" in case:
+        await check_resumed(server, case, body, path.with_stem(case["continued_by"]))
+        return
     for pieces in (body, cut_at_random(body, path.stem)):
         server.default = Raw(pieces, case["status"], case["content_type"], case["headers"])
         check(case, await read())

@@ -9,8 +9,8 @@ from typing import Literal
 
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.costs.rates import is_local
-from nbprovider.diagnostics.smoke.subject import Subject
-from nbprovider.errors import BrokenStream, InputError, OutputTruncated, RequestRejected
+from nbprovider.diagnostics.smoke.subject import REASONING_TOKENS, Subject
+from nbprovider.errors import BrokenStream, BudgetExceeded, InputError, OutputTruncated, RequestRejected
 from nbprovider.messages import Attachment, Message
 from nbprovider.providers.discovery import list_models
 from nbprovider.reply import Reply
@@ -146,6 +146,26 @@ async def tool_loop(subject: Subject) -> Verdict:
     return _arrived("The tool's result", "731" in second.text, first, second)
 
 
+async def web_search(subject: Subject) -> Verdict:
+    if not subject.route.quirks.search_tool:
+        return "not applicable", "This provider has no web search."
+    question = Message.user("Search the web once: what is the latest release of Python? One sentence.")
+    try:
+        first = await subject.ask(question, tools="web", max_tokens=subject.limit(REASONING_TOKENS))
+    except (InputError, RequestRejected) as refusal:
+        return _lacking(refusal, "search|tool")
+    except BudgetExceeded:
+        return "not applicable", "The budget has no room for a search."
+    searches, sources = first.usage.web_searches if first.usage else 0, len(first.citations)
+    if not (searches or sources):
+        return "not applicable", "The search was accepted, but the model did not use it."
+    if not searches:
+        return "fail", "Sources came back but no count of searches, so their fees cannot be known."
+    # The search goes back as history, which is where hosts are strictest.
+    await subject.ask([question, first.message, Message.user("Thanks. Only say OK.")], tools="web")
+    return "pass", f"Searches: {searches}; sources: {sources}. The next turn was accepted."
+
+
 async def image(subject: Subject) -> Verdict:
     question = "What colour is this image? Answer in one word."
     try:
@@ -191,7 +211,7 @@ async def prompt_cache(subject: Subject) -> Verdict:
         written += counts.cache_creation_input_tokens
     if written:
         return "fail", f"{written:,} tokens were written to the cache in three calls, and never read."
-    if minimum:
+    if minimum and subject.route.quirks.cache_is_promised:
         return "fail", "The same long prefix was sent three times, and never read from the cache."
     return "not applicable", "Nothing was read from the cache, which this provider does not promise."
 
@@ -230,4 +250,5 @@ CHECKS: dict[str, Callable[[Subject], Awaitable[Verdict]]] = {
     "image": image,
     "typed result": typed_result,
     "prompt cache": prompt_cache,
+    "web search": web_search,
 }

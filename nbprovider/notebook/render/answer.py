@@ -8,16 +8,18 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nbprovider.events import Event, ToolFinished, ToolRunning
+from nbprovider.events import AttachmentReceived, Event, Searching, ToolFinished, ToolRunning
+from nbprovider.messages import Attachment
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.render.formats import FORMATS, Format
 from nbprovider.notebook.render.markup import prose, quiet, sentence
 from nbprovider.notebook.render.outputs import Pace, TurnOutputs, messages_sent, shows_html
-from nbprovider.notebook.render.pieces import Passage, Piece
+from nbprovider.notebook.render.pieces import DRAWN_TYPES, Passage, Piece
 from nbprovider.notebook.render.terminal import TerminalAnswer
 from nbprovider.notebook.render.transcript import Transcript
 from nbprovider.reply import Reply
 from nbprovider.runtime.stopping import uninterrupted
+from nbprovider.wire.encoding import base64_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -62,10 +64,15 @@ class NotebookAnswer:
         transcript = self._transcript
         had_text, had_any = transcript.has_text, transcript.size
         for event in events:
-            transcript.add(event)
+            if type(event) is AttachmentReceived and event.attachment.media_type in DRAWN_TYPES:
+                self._show_image(event.attachment)
+            else:
+                transcript.add(event)
         first_words = transcript.has_text != had_text or (transcript.size and not had_any)
         # A tool holds this thread, so there may be no later chance to show that it runs.
-        urgent = first_words or any(isinstance(event, ToolRunning | ToolFinished) for event in events)
+        urgent = first_words or any(
+            isinstance(event, ToolRunning | ToolFinished | Searching) for event in events
+        )
         if urgent or self._pace.due(transcript.size):
             self._update()
         if self._messages is not None or any(isinstance(event, ToolRunning) for event in events):
@@ -89,6 +96,17 @@ class NotebookAnswer:
         if 0 < self._overtaken < len(pieces):
             self._leave_behind(pieces[: self._overtaken], pieces[self._overtaken :])
         self._write(pieces)
+
+    def _show_image(self, image: Attachment) -> None:
+        """In an output of its own, which is sent once and also shows in a notebook that is not trusted."""
+        pieces = self._transcript.pieces
+        for piece in pieces:
+            piece.close()
+        self._leave_behind(pieces, [])
+        self._shell.display_pub.publish(
+            {image.media_type: base64_text(image), "text/plain": f"[{image.name}]"}
+        )
+        self._outputs += 1
 
     def _notice_tool_output(self) -> None:
         if self._messages is None:

@@ -41,6 +41,8 @@ def duration(seconds: float) -> str:
 
 def _facts(reply: Reply) -> list[str]:
     facts = [reply.model, _tokens(reply.usage)]
+    if searches := reply.usage and reply.usage.web_searches:
+        facts.append(f"{searches:,} web search{'es' * (searches > 1)}")
     if reply.replayed:
         return [*facts, "replayed at no cost"]
     facts.append(dollars(reply.cost))

@@ -5,7 +5,7 @@ import math
 import time
 
 from nbprovider.events import Progress, Waiting
-from nbprovider.messages import ToolCall, ToolResult
+from nbprovider.messages import Attachment, Message, ToolCall, ToolResult
 from nbprovider.notebook.render.footer import duration
 from nbprovider.notebook.render.formats import Format
 from nbprovider.notebook.render.markdown import markdown_html
@@ -19,11 +19,15 @@ from nbprovider.notebook.render.markup import (
     sentence,
     shorten,
 )
+from nbprovider.notebook.render.sources import sources_html, sources_text
 from nbprovider.redaction import mask
 from nbprovider.report import encodable
+from nbprovider.wire.encoding import data_url
 
 _PREVIEW_CHARACTERS = 240
 _LONGEST_TOOL_TEXT = 4_000
+# Not SVG, which can hold a script.
+DRAWN_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Piece:
@@ -136,6 +140,37 @@ class Aside(Piece):
         return quiet(sentence(self._message))
 
 
+class Lookup(Piece):
+    def __init__(self, query: str) -> None:
+        self._query = query
+
+    def _draw(self) -> str:
+        return quiet(prose(search_text(self._query)) + ("" if self.closed else " · searching…"))
+
+
+class File(Piece):
+    def __init__(self, attachment: Attachment) -> None:
+        self._file = attachment
+
+    def _draw(self) -> str:
+        file = self._file
+        if file.media_type in DRAWN_TYPES:
+            return f'<img src="{data_url(file)}" alt="{escape(file.name)}" style="max-width:100%">'
+        return quiet(prose(file_text(file)))
+
+
+class Sources(Piece):
+    def __init__(self, message: Message) -> None:
+        self._message = message
+
+    @property
+    def text(self) -> str:
+        return f"\n\n{listed}" if (listed := sources_text(self._message)) else ""
+
+    def _draw(self) -> str:
+        return sources_html(self._message)
+
+
 class Pause(Piece):
     def __init__(self, event: Waiting) -> None:
         self._event = event
@@ -169,6 +204,14 @@ def progress_text(event: Progress) -> str:
         return event.label
     scale, unit = (1e9, "GB") if event.total >= 1e9 else (1e6, "MB") if event.total >= 1e6 else (1e3, "kB")
     return f"{event.label} · {event.done / scale:.1f} of {event.total / scale:.1f} {unit}"
+
+
+def search_text(query: str) -> str:
+    return f"Web search: {shorten(mask(query), 200)}"
+
+
+def file_text(file: Attachment) -> str:
+    return f"{shorten(file.name, 80)}, {max(1, round(len(file.data) / 1000)):,} kB, kept in the reply"
 
 
 def signature(call: ToolCall) -> str:

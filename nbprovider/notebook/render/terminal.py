@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from nbprovider.errors import NbProviderError
 from nbprovider.events import (
+    AttachmentReceived,
     Done,
     Event,
     Notice,
     Progress,
     ReasoningDelta,
+    Searching,
     TextDelta,
     ToolFinished,
     ToolRunning,
@@ -17,7 +19,8 @@ from nbprovider.events import (
 )
 from nbprovider.notebook.render.footer import Ending, duration, ending_text, footer_text
 from nbprovider.notebook.render.markup import shorten
-from nbprovider.notebook.render.pieces import progress_text, signature
+from nbprovider.notebook.render.pieces import file_text, progress_text, search_text, signature
+from nbprovider.notebook.render.sources import sources_text
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
 from nbprovider.report import printable
@@ -47,6 +50,10 @@ class TerminalAnswer:
                     self._aside(signature(call))
                 case ToolFinished(call, result) if result.is_error:
                     self._aside(f"{call.name} failed: {shorten(mask(result.text), 200)}")
+                case Searching(query):
+                    self._aside(search_text(query))
+                case AttachmentReceived(attachment):
+                    self._aside(file_text(attachment))
                 case Waiting(model, reason, seconds):
                     self._aside(f"{model} · {reason} · trying again in {duration(seconds)}")
                 case Progress(label, done, total):
@@ -60,6 +67,8 @@ class TerminalAnswer:
     def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None:
         if not self._has_text:
             self.show([TextDelta(reply.text)])
+        if sources := sources_text(reply.message):
+            self.show([TextDelta(f"\n\n{sources}")])
         self._aside(footer_text(reply, notes))
 
     def abort(self, ending: Ending, spent: str = "") -> None:

@@ -3,10 +3,12 @@
 import time
 
 from nbprovider.events import (
+    AttachmentReceived,
     Event,
     Notice,
     Progress,
     ReasoningDelta,
+    Searching,
     TextDelta,
     ToolCallStarted,
     ToolFinished,
@@ -15,7 +17,18 @@ from nbprovider.events import (
 )
 from nbprovider.notebook.render.formats import Format
 from nbprovider.notebook.render.markup import quiet
-from nbprovider.notebook.render.pieces import Aside, Passage, Pause, Piece, ProgressBar, Thought, ToolUse
+from nbprovider.notebook.render.pieces import (
+    Aside,
+    File,
+    Lookup,
+    Passage,
+    Pause,
+    Piece,
+    ProgressBar,
+    Sources,
+    Thought,
+    ToolUse,
+)
 from nbprovider.reply import Reply
 
 
@@ -59,6 +72,11 @@ class Transcript:
                 piece.call, piece.result = call, result
                 self._calls.pop(call.id).close()
                 self._idle_since = time.monotonic()
+            case Searching(query):
+                self._begin(Lookup(query))
+            case AttachmentReceived(attachment):
+                self._begin(file := File(attachment))
+                file.close()
             case Progress() if isinstance(last, ProgressBar):
                 last.event = event
             case Progress():
@@ -83,6 +101,8 @@ class Transcript:
                 self.pieces.pop()
                 self.add(ReasoningDelta(reasoning))
                 self.add(TextDelta(reply.text))
+        if reply and not self._ended:
+            self.pieces.append(Sources(reply.message))
         self._ended = True
         for piece in self.pieces:
             piece.close()

@@ -94,6 +94,8 @@ class ApiKey(Backend):
         return next(filter(None, map(_from_environment, self._variables_for(config, provider))), None)
 
     async def models(self, config: Settings, provider: Account, api: Api) -> list[str]:
+        if provider.wire == "gemini_content":
+            return await _generating_models(provider, api)
         root, query = provider.address_for("models"), dict[str, object]()
         if provider.wire == "anthropic_messages":
             root, query = f"{root.removesuffix('/v1')}/v1", {"limit": 1000}
@@ -152,6 +154,24 @@ class OpenCode(ApiKey):
 
         remedy = "To chat, add an OpenCode Go key with `%llm login opencode` or OPENCODE_API_KEY."
         return f"{await asyncio.to_thread(detect)} {remedy}"
+
+
+async def _generating_models(provider: Account, api: Api) -> list[str]:
+    from nbprovider.wire.gemini_content import models_url
+
+    url, cursor = models_url(provider.address_for(provider.wire)), dict[str, str]()
+    entries: list[Any] = []
+    while True:
+        page = await api(url, pageSize=1000, **cursor)
+        entries += page["models"]
+        if (token := page.get("nextPageToken")) in (None, "", cursor.get("pageToken")):
+            break
+        cursor = {"pageToken": token}
+    return [
+        entry["name"].removeprefix("models/")
+        for entry in entries
+        if "generateContent" in entry.get("supportedGenerationMethods", ["generateContent"])
+    ]
 
 
 def _from_environment(name: str) -> Key | None:

@@ -4,7 +4,7 @@ from tests.fakes import models
 from tests.fakes.rules import claude, common, schemas
 from tests.fakes.seen import require
 from tests.fakes.shapes import without
-from tests.fakes.wires.anthropic_messages import blocks
+from tests.fakes.wires.anthropic_messages import blocks, unanswered_searches
 
 FAST_BETA = "fast-mode-2026-02-01"
 OWNERS = {"thinking": "assistant", "redacted_thinking": "assistant", "tool_use": "assistant"}
@@ -36,6 +36,7 @@ def check(server, seen):
     common.check_pairing(seen, r"[a-zA-Z0-9_-]+", merges_turns=True)
     common.check_media(seen)
     _check_schemas(body, rules)
+    _check_searches(body)
     if body.get("speed") == "fast" and host.model_rules:
         require(not rules or rules.fast, f"speed 'fast' is not supported for {seen.model}.")
         require(FAST_BETA in betas, f"speed 'fast' needs the beta {FAST_BETA}.")
@@ -53,6 +54,22 @@ def _check_blocks(content, role):
         if kind == "tool_result":
             require(block.get("content") or not block.get("is_error"), "An error result cannot be empty.")
             _check_blocks(blocks(block.get("content") or []), role)
+
+
+def _check_searches(body):
+    content = [block for message in body["messages"] for block in blocks(message["content"])]
+    calls = [block["id"] for block in content if block["type"] == "server_tool_use"]
+    results = [block for block in content if block["type"] == "web_search_tool_result"]
+    for result in results:
+        require(result["tool_use_id"] in calls, "web_search_tool_result has no server_tool_use before it.")
+    found = {
+        page["encrypted_content"] for r in results if isinstance(r["content"], list) for page in r["content"]
+    }
+    for citation in (citation for block in content for citation in block.get("citations") or ()):
+        require(citation["encrypted_index"] in found, "Could not find search result for citation index.")
+    last = body["messages"][-1]
+    goes_on = last["role"] == "assistant" or all(b["type"] == "tool_result" for b in blocks(last["content"]))
+    require(goes_on or not unanswered_searches(body), "web_search tool use was found without a result block.")
 
 
 def _check_schemas(body, rules):

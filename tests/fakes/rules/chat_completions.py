@@ -35,7 +35,7 @@ def for_sdk(seen, host):
 
     body = without(seen.json, *host.extra_fields) | {"messages": list(map(plain, seen.json["messages"]))}
     if body.get("tools"):
-        body["tools"] = [without(tool, *passed_through) for tool in body["tools"]]
+        body["tools"] = [without(tool, *passed_through) for tool in _functions(body)]
     return body
 
 
@@ -69,8 +69,12 @@ def check(server, seen):
             REPLAY[host.reasoning_replay](server, seen, message)
 
 
+def _functions(body):
+    return [tool for tool in body.get("tools", []) if tool["type"] != "openrouter:web_search"]
+
+
 def _check_schemas(host, body):
-    for tool in body.get("tools", []):
+    for tool in _functions(body):
         schemas.check_parameters(tool["function"]["parameters"], f"function '{tool['function']['name']}'")
         if tool["function"].get("strict"):
             schemas.check_openai(tool["function"]["parameters"], f"function '{tool['function']['name']}'")

@@ -15,6 +15,7 @@ OVERFLOW = {
     "chat_completions": "This model's maximum context length is {window} tokens, but you sent {size}.",
     "anthropic_messages": "prompt is too long: {size} tokens > {window} maximum",
     "bedrock_converse": "Input is too long for requested model.",
+    "gemini_content": "The input token count ({size}) exceeds the maximum allowed ({window}).",
 }
 
 

@@ -1,6 +1,6 @@
 """OpenAI Responses, and the Codex backend's extra rules."""
 
-from tests.fakes.rules import common, gpt, schemas
+from tests.fakes.rules import common, gpt, perplexity, schemas
 from tests.fakes.seen import require
 from tests.fakes.shapes import refuse_field, without
 from tests.fakes.signatures import seal
@@ -16,6 +16,10 @@ CODEX_RETIRED = ("gpt-5.4", "gpt-5.3", "gpt-4")
 
 def for_sdk(seen, host):
     body = without(seen.json, *host.extra_fields)
+    if "tools" in body and host.name == "openrouter":
+        body["tools"] = [tool for tool in body["tools"] if tool["type"] != "openrouter:web_search"]
+    if host.name == "perplexity":
+        return body | {"input": []}
     return body | {"input": [_completed(item) for item in items(body)]}
 
 
@@ -33,6 +37,8 @@ def check(server, seen):
     host, body = server.host, seen.json
     if host.name == "chatgpt":
         _check_codex(host, seen)
+    if host.name == "perplexity":
+        perplexity.check(host, seen)
     require(items(body), "Missing required parameter: 'input'.")
     require(seen.limit is None or seen.limit >= 16, "Invalid 'max_output_tokens': it must be at least 16.")
     gpt.check(host, seen, (body.get("reasoning") or {}).get("effort"))
@@ -81,7 +87,7 @@ def _check_replay(server, history):
             )
             unverified = f"The encrypted content for item {name} could not be verified."
             require(sealed == seal(server.host, name), unverified, code="invalid_encrypted_content")
-            followed = following.get("role") == "assistant" or following.get("type") == "function_call"
+            followed = following.get("role") == "assistant" or following.get("type", "").endswith("_call")
             require(
                 followed,
                 f"Item '{name}' of type 'reasoning' was provided without its required following item.",

@@ -1,8 +1,10 @@
 """Anthropic Messages."""
 
+import json
+
 from tests.fakes import models
 from tests.fakes.errors import STREAM_ERROR
-from tests.fakes.signatures import sign_thinking
+from tests.fakes.signatures import seal, sign_thinking
 from tests.fakes.wires import sse
 
 CONTENT_TYPE = "text/event-stream"
@@ -18,6 +20,8 @@ DELTAS = {
     "thinking": ("thinking_delta", "thinking", {"thinking": "", "signature": ""}),
     "text": ("text_delta", "text", {"text": ""}),
     "tool_use": ("input_json_delta", "partial_json", {"input": {}}),
+    "server_tool_use": ("input_json_delta", "partial_json", {"input": {}}),
+    "web_search_tool_result": (None, None, {}),
 }
 
 
@@ -31,6 +35,8 @@ def read(seen, host):
     for tool in body.get("tools", []):
         seen.add_tool(tool["name"], {key: value for key, value in tool.items() if key != "cache_control"})
         _read_marker(seen, tool)
+        if tool.get("type", "").startswith("web_search_"):
+            seen.may_search, seen.max_searches = True, tool.get("max_uses")
     for block in blocks(body.get("system") or []):
         _read_block(seen, "system", block, -1)
     for index, message in enumerate(body["messages"]):
@@ -72,6 +78,35 @@ def shown_thoughts(host, model, thinking, answer):
     return [] if display == "omitted" else answer.thoughts
 
 
+def unanswered_searches(body):
+    content = [block for message in body["messages"] for block in blocks(message["content"])]
+    answered = {block.get("tool_use_id") for block in content}
+    return [b["id"] for b in content if b["type"] == "server_tool_use" and b["id"] not in answered]
+
+
+def _search_call(call_id, query):
+    block = {"type": "server_tool_use", "id": call_id, "name": "web_search", "input": {"query": query}}
+    text = json.dumps(block["input"])
+    return block, ["", text[:5], text[5:]]
+
+
+def _searches(server, seen, answer):
+    """A reply to a paused turn begins with the result of the search that it ended on."""
+    pages = [
+        {"type": "web_search_result", "url": url, "title": title, "encrypted_content": seal(server.host, url)}
+        for url, title in answer.sources
+    ]
+
+    def result(call_id):
+        return {"type": "web_search_tool_result", "tool_use_id": call_id, "content": pages}, ()
+
+    content = [result(call_id) for call_id in unanswered_searches(seen.json)]
+    for n, query in enumerate(answer.searches):
+        call_id = f"srvtoolu_{answer.serial}{n}"
+        content += [_search_call(call_id, query), result(call_id)]
+    return content
+
+
 def _content(server, seen, answer):
     """Each finished block, with the deltas that build it."""
     content = []
@@ -80,8 +115,17 @@ def _content(server, seen, answer):
         text = "".join(thoughts)
         signature = sign_thinking(server.host, seen, text)
         content.append(({"type": "thinking", "thinking": text, "signature": signature}, thoughts))
+    content += _searches(server, seen, answer)
     if answer.pieces:
-        content.append(({"type": "text", "text": answer.text}, answer.pieces))
+        cited = [
+            {"type": "web_search_result_location", "url": url, "title": title, "cited_text": "…"}
+            | {"encrypted_index": seal(server.host, url)}
+            for url, title in answer.sources
+        ]
+        text = {"type": "text", "text": answer.text} | ({"citations": cited} if cited else {})
+        content.append((text, answer.pieces))
+    if answer.searches and answer.stop == "paused":
+        content.append(_search_call(f"srvtoolu_{answer.serial}", "what is left"))
     for call in answer.calls:
         block = {"type": "tool_use", "id": f"toolu_{call.serial}", "name": call.name, "input": call.parsed}
         server.issued[block["id"]] = answer.reasoning
@@ -103,6 +147,7 @@ def _usage(seen, answer):
         "output_tokens": usage["output"],
         "output_tokens_details": {"thinking_tokens": answer.reasoning_tokens},
         "service_tier": "standard",
+        "server_tool_use": {"web_search_requests": len(answer.searches), "web_fetch_requests": 0},
     } | ({"speed": "fast" if fast else "standard"} if answer.tier or seen.json.get("speed") else {})
 
 
@@ -129,7 +174,9 @@ def frames(server, seen, answer):
     final = whole(server, seen, answer)
     ending = {key: final[key] for key in ("stop_reason", "stop_sequence", "stop_details")}
     late = {
-        k: v for k, v in final["usage"].items() if k in ("output_tokens", "output_tokens_details", "cost")
+        k: v
+        for k, v in final["usage"].items()
+        if k in ("output_tokens", "output_tokens_details", "cost", "server_tool_use")
     }
     early = {key: value for key, value in final["usage"].items() if key not in late} | {"output_tokens": 1}
     opening = final | dict.fromkeys(ending) | {"content": [], "usage": early}
@@ -137,9 +184,12 @@ def frames(server, seen, answer):
     for index, (block, deltas) in enumerate(_content(server, seen, answer)):
         kind, key, empty = DELTAS[block["type"]]
         change = {"type": "content_block_delta", "index": index}
-        result.append(
-            sse.named({"type": "content_block_start", "index": index, "content_block": block | empty})
-        )
+        start = block | empty | ({"citations": []} if "citations" in block else {})
+        result.append(sse.named({"type": "content_block_start", "index": index, "content_block": start}))
+        result += [
+            sse.named(change | {"delta": {"type": "citations_delta", "citation": citation}})
+            for citation in block.get("citations", ())
+        ]
         result += [
             sse.named(change | {"delta": {"type": kind, key: delta}}, is_delta=True) for delta in deltas
         ]

@@ -28,6 +28,9 @@ def read(seen, host):
     seen.limit = next((body[name] for name in host.limit_fields if body.get(name) is not None), None)
     seen.has_schema = body.get("response_format", {}).get("type", "text") != "text"
     for tool in body.get("tools") or []:
+        if tool["type"] == "openrouter:web_search" and host.name == "openrouter":
+            seen.may_search, seen.max_searches = True, tool.get("parameters", {}).get("max_uses")
+            continue
         seen.add_tool(tool["function"]["name"], tool["function"])
         _read_marker(seen, tool)
     for index, message in enumerate(body["messages"]):
@@ -99,7 +102,24 @@ def _usage(host, answer):
             "cached_tokens": usage["cached"],
             "cache_write_tokens": usage["written"],
         }
+    if answer.searches:
+        fields["server_tool_use_details"] = {"web_search_requests": len(answer.searches)}
     return fields | ({} if answer.cost is None else {"cost": answer.cost})
+
+
+def _beside_text(answer):
+    span = {"start_index": 0, "end_index": 0}
+    fields = {
+        "annotations": [
+            {"type": "url_citation", "url_citation": span | {"url": url, "title": title}}
+            for url, title in answer.sources
+        ],
+        "images": [
+            {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{image}"}}
+            for image in answer.images
+        ],
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def reply_id(answer):
@@ -131,7 +151,7 @@ def whole(server, seen, answer):
             detail["signature"] = seal(host, answer.reasoning)
     if answer.calls:
         message["tool_calls"] = _calls(server, answer)
-    choices = [{"index": 0, "message": message, "finish_reason": finish}]
+    choices = [{"index": 0, "message": message | _beside_text(answer), "finish_reason": finish}]
     return _envelope(server, seen, answer, "chat.completion") | {
         "choices": choices,
         "usage": _usage(host, answer),
@@ -163,7 +183,7 @@ def frames(server, seen, answer):
             result.append(
                 Delta(chunk({"tool_calls": [{"index": index, "function": {"arguments": fragment}}]}))
             )
-    result.append(chunk({}, finish))
+    result.append(chunk(_beside_text(answer), finish))
     if host.always_reports_usage or (seen.json.get("stream_options") or {}).get("include_usage"):
         result.append(sse.unnamed(envelope | {"choices": [], "usage": _usage(host, answer)}))
     return [*result, b"data: [DONE]\n\n"]

@@ -21,12 +21,14 @@ def items(body):
 def read(seen, host):
     body = seen.json
     seen.model, seen.stream, seen.limit = (
-        body["model"],
+        body.get("preset") or body["model"],
         bool(body.get("stream")),
         body.get("max_output_tokens"),
     )
     for tool in body.get("tools", []):
         seen.add_tool(tool.get("name"), tool)
+        seen.may_search |= tool["type"].endswith("web_search")
+    seen.max_searches = body.get("max_tool_calls") or body.get("max_turns") or body.get("max_steps")
     if body.get("instructions"):
         seen.add_text("system", body["instructions"])
     for index, item in enumerate(items(body)):
@@ -61,6 +63,49 @@ def _thoughts(server, seen, answer):
     return [] if hidden and not (seen.json.get("reasoning") or {}).get("summary") else answer.thoughts
 
 
+def _hosted_items(host, answer):
+    if host.name == "perplexity" and answer.searches:
+        results = [
+            {"id": n, "url": url, "title": title, "snippet": ""}
+            for n, (url, title) in enumerate(answer.sources, 1)
+        ]
+        yield {"type": "search_results", "queries": list(answer.searches), "results": results}
+        return
+    for n, query in enumerate(answer.searches):
+        action = {"type": "search", "query": query, "queries": [query]}
+        yield {
+            "type": "web_search_call",
+            "id": f"ws_{answer.serial}{n}",
+            "status": "completed",
+            "action": action,
+        }
+    for n, image in enumerate(answer.images):
+        yield {
+            "type": "image_generation_call",
+            "id": f"ig_{answer.serial}{n}",
+            "status": "completed",
+            "result": image,
+        }
+
+
+def _annotations(host, answer):
+    span = {"type": "url_citation", "start_index": 0, "end_index": len(answer.text)}
+    return [
+        span | {"url": url, "title": str(number) if host.name == "xai" else title}
+        for number, (url, title) in enumerate(answer.sources, 1)
+        if host.name != "perplexity"
+    ]
+
+
+def _search_counts(host, answer):
+    searches = len(answer.searches)
+    by_host = {
+        "xai": {"server_side_tool_usage_details": {"web_search_calls": searches}},
+        "perplexity": {"tool_calls_details": {"search_web": {"invocation": searches}}},
+    }
+    return by_host.get(host.name, {}) if searches else {}
+
+
 def _output(server, seen, answer):
     """Each finished item, with the deltas that build it."""
     output = []
@@ -71,8 +116,9 @@ def _output(server, seen, answer):
         output.append(
             ({"type": "reasoning", "id": item_id, "summary": summary, "encrypted_content": sealed}, thoughts)
         )
+    output += [(item, ()) for item in _hosted_items(server.host, answer)]
     if answer.pieces:
-        part = {"type": "output_text", "text": answer.text, "annotations": []}
+        part = {"type": "output_text", "text": answer.text, "annotations": _annotations(server.host, answer)}
         if answer.stop == "refusal":
             part = {"type": "refusal", "refusal": answer.text}
         item = {"type": "message", "id": f"msg_{answer.serial}", "role": "assistant", "content": [part]}
@@ -134,7 +180,7 @@ def whole(server, seen, answer):
         "tool_choice": "auto",
         "tools": [],
         "service_tier": served_tier(seen, answer),
-        "usage": _usage(answer),
+        "usage": _usage(answer) | _search_counts(server.host, answer),
     } | ({"prompt_cache_diagnostics": answer.cache.diagnostics} if answer.cache.diagnostics else {})
 
 
@@ -151,12 +197,21 @@ def _item_events(item, deltas):
             yield from (("reasoning_summary_text.delta", at | {"delta": delta}) for delta in deltas)
             yield "reasoning_summary_text.done", at | {"text": part["text"]}
             yield "reasoning_summary_part.done", at | {"part": part}
+    elif item["type"] == "search_results":
+        yield "reasoning.search_queries", {"queries": item["queries"]}
+    elif item["type"] != "message":
+        yield "output_item.added", {"item": {"type": item["type"], "id": item["id"], "status": "in_progress"}}
     else:
         [part], at = item["content"], {"content_index": 0}
         key, extra = ("refusal", at) if part["type"] == "refusal" else ("text", at | {"logprobs": []})
         yield "output_item.added", {"item": item | {"content": [], "status": "in_progress"}}
-        yield "content_part.added", at | {"part": part | {key: ""}}
+        yield (
+            "content_part.added",
+            at | {"part": part | {key: ""} | ({"annotations": []} if key == "text" else {})},
+        )
         yield from ((f"{part['type']}.delta", extra | {"delta": delta}) for delta in deltas)
+        for index, note in enumerate(part.get("annotations", ())):
+            yield "output_text.annotation.added", at | {"annotation_index": index, "annotation": note}
         yield f"{part['type']}.done", extra | {key: part[key]}
         yield "content_part.done", at | {"part": part}
     yield "output_item.done", {"item": item}
@@ -169,7 +224,7 @@ def frames(server, seen, answer):
     events = [(name, {"response": opening | {"service_tier": "auto"}}) for name in ("created", "in_progress")]
     for index, (item, deltas) in enumerate(_output(server, seen, answer)):
         for name, fields in _item_events(item, deltas):
-            owner = {} if "item" in fields else {"item_id": item["id"]}
+            owner = {} if "item" in fields else {"item_id": item.get("id")}
             events.append((name, {"output_index": index} | owner | fields))
     if server.host.name == "chatgpt":
         final["output"] = []
