@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 
+import httpx2
 import pytest
 
 from nbprovider.runtime import bridge, loop
@@ -98,14 +99,16 @@ print(threading.active_count())"""
     assert "never retrieved" not in done.stderr and "'wait' was never awaited" not in done.stderr
 
 
-@pytest.mark.parametrize("reused", [False, True])
+# httpx itself can keep a socket that is cancelled just as it connects; its fork does not.
+@pytest.mark.parametrize(("reused", "library"), [(False, None), (True, None), (False, httpx2)])
 @pytest.mark.parametrize("step", [Say("one two"), Say("one two", drop_after=1), Fail(400)])
-def test_a_request_cancelled_at_any_await_leaves_no_socket(connect, reused, step):
+def test_a_request_cancelled_at_any_await_leaves_no_socket(connect, reused, library, step):
     server = connect(validate=False)
     server.default = step
     body = b'{"model": "small", "stream": true, "messages": [{"role": "user", "content": "hi"}]}'
     headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
-    request = HttpRequest("POST", f"{server.url}/chat/completions", headers, body)
+    client = library and library.AsyncClient(trust_env=False)
+    request = HttpRequest("POST", f"{server.url}/chat/completions", headers, body, client)
 
     async def cancelled_at(point):
         if reused:
