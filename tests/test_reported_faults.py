@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from nbprovider.context.values import describe
 from nbprovider.providers.auth.login import Login
@@ -19,6 +20,7 @@ def test_column_17_of_a_million_rows_is_summarised_the_same_each_time():
     assert len(text) < 6_000 and text == describe(frame, "df").text
 
 
+@pytest.mark.own_transport
 def test_a_sign_in_goes_through_the_proxy_and_trusts_the_company_authority(request, tmp_path, monkeypatch):
     tunnels = request.getfixturevalue("company")
 

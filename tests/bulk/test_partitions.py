@@ -24,6 +24,7 @@ def partitioned():
     return dd.from_pandas(FRAME, npartitions=4)
 
 
+@pytest.mark.own_transport
 def test_two_worker_processes_use_the_callers_model_and_their_own_key(connect, partitioned, tmp_path):
     def calls_made():
         from nbprovider.costs.ledger import ledger

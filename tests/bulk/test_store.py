@@ -104,6 +104,7 @@ def test_rows_replay_for_a_reader_with_no_key_or_settings(server, tmp_path, monk
     assert len(server.requests) == 4
 
 
+@pytest.mark.own_transport
 def test_two_processes_share_a_new_store(server):
     for job, first in [(start_job(0, 150), 0), (start_job(50, 200), 50)]:
         assert json.loads(job.communicate()[0]) == [f"<{n}>" for n in range(first, first + 150)]
