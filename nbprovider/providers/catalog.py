@@ -41,7 +41,7 @@ class Profile(NamedTuple):
     paths: Mapping[str, tuple[str, str]] = {}
     # What `base_url` once was. The answers of the same service are still filed under it.
     former_url: str = ""
-    # Endings of the base URL that mean another wire than `wire`.
+    # Patterns for endings of the base URL that mean another wire than `wire`.
     wire_at: Mapping[str, WireName] = {}
     # The wires on which it can search the web, if not on all. A request for that moves to the first.
     search_wires: tuple[WireName, ...] = ()
@@ -75,6 +75,7 @@ _ROWS = (
         "gpt-6-luna",
         wire="responses",
         backend=ApiKey("OPENAI_API_KEY"),
+        address_variables=dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_BASE_URL"), ""),
         headers_variable="OPENAI_CUSTOM_HEADERS",
         keys_url="https://platform.openai.com/api-keys",
         prices="openai",
@@ -294,6 +295,11 @@ _ROWS = (
         wire="responses",
         backend=ApiKey("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY", header="api-key"),
         address_variables={"AZURE_OPENAI_ENDPOINT": "/openai/v1"},
+        # Azure's portal shows a resource's root, and a deployment's own address.
+        paths=dict.fromkeys(
+            ("responses", "chat_completions", "models"), (".azure.com", ".azure.com/openai/v1")
+        ),
+        wire_at={"/deployments/[^/]+": "chat_completions"},
         prices="azure",
         quirks=_OPENAI_STYLE,
     ),

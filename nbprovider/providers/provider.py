@@ -1,5 +1,6 @@
 """A provider as the user has it: a catalog row, plus whatever a block of config.toml says."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -75,8 +76,14 @@ class Provider(NamedTuple):
     @property
     def wire(self) -> WireName:
         """For any model that `model_transports` does not name."""
-        named = (wire for ending, wire in self.profile.wire_at.items() if self.base_url.endswith(ending))
-        return self.transport or next(named, self.profile.wire)
+        if self.transport:
+            return self.transport
+        for ending, wire in self.profile.wire_at.items():
+            # An address that cannot be used is reported where it is needed.
+            with contextlib.suppress(ConfigError):
+                if re.search(f"{ending}$", self.address):
+                    return wire
+        return self.profile.wire
 
     @property
     def default_model(self) -> str:

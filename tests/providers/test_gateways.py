@@ -107,6 +107,19 @@ def test_the_environment_alone_is_enough(monkeypatch, name, address, variables, 
         assert seen.path.startswith("/openai/v1/" if name == "azure" else "/v1/")
 
 
+def test_addresses_as_azures_portal_shows_them(connect, monkeypatch):
+    connect.block(name="root", type="azure", base_url="https://resource.openai.azure.com/")
+    assert address_of("root/mine") == "https://resource.openai.azure.com/openai/v1"
+    with FakeServer("azure", KEY) as server:
+        path = "/openai/deployments/mine/chat/completions"
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{server.root}{path}?api-version=2025-01-01-preview")
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+        assert ask("hi", model="azure/mine").text
+    assert [(seen.path, seen.query) for seen in server.requests] == [
+        (path, {"api-version": "2025-01-01-preview"})
+    ]
+
+
 def test_the_environments_headers_go_only_to_the_environments_address(connect, monkeypatch):
     own = connect("anthropic", name="own")
     with FakeServer("anthropic", None) as gateway:
