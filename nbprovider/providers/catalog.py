@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nbprovider.providers.backends.api_key import ApiKey, CustomEndpoint, OpenCode, OpenRouter
+from nbprovider.providers.backends.api_key import ApiKey, Azure, CustomEndpoint, OpenCode, OpenRouter
 from nbprovider.providers.backends.aws import Aws
 from nbprovider.providers.backends.base import Backend
 from nbprovider.providers.backends.chatgpt import ChatGpt
@@ -293,7 +293,7 @@ _ROWS = (
         "azure",
         "Azure OpenAI",
         wire="responses",
-        backend=ApiKey("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY", header="api-key"),
+        backend=Azure("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", header="api-key"),
         address_variables={"AZURE_OPENAI_ENDPOINT": "/openai/v1"},
         # Azure's portal shows a resource's root, and a deployment's own address.
         paths=dict.fromkeys(

@@ -136,6 +136,12 @@ class CustomEndpoint(ApiKey):
         return () if several and provider.name != provider.type else self.variables
 
 
+class Azure(ApiKey):
+    def _variables_for(self, config: Settings, provider: Account) -> tuple[str, ...]:
+        """People are told of the key first, but Azure's SDK prefers the token."""
+        return self.variables[::-1]
+
+
 class OpenRouter(ApiKey):
     issuer = "https://openrouter.ai"
 
