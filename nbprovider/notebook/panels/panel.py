@@ -33,8 +33,10 @@ Result = TypeVar("Result")
 _FIRST_REFRESH_SECONDS = 0.1
 # An earlier panel closes after this, so that the front end draws the new one first.
 _DRAWING_SECONDS = 0.5
-# For a message to get from the browser to the panel, once the kernel is free to read it.
-_TRANSIT_SECONDS = 0.25
+# Nobody has seen a change that is younger than this.
+_REACTION_SECONDS = 0.25
+# A message that the kernel reads this soon after a cell was queued behind it.
+_QUEUED_SECONDS = 1.0
 _OUTPUT = ".jp-OutputArea-child"
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -199,8 +201,8 @@ class Panel(Part):
     def note_arrival(self) -> None:
         """An edit that comes just as a cell ends has waited for it, and for those that ran before it."""
         now = time.monotonic()
-        waited = now - self._busy_until < _TRANSIT_SECONDS
-        self.earliest_edit = self._busy_from if waited else now - _TRANSIT_SECONDS
+        waited = now - self._busy_until < _QUEUED_SECONDS
+        self.earliest_edit = self._busy_from if waited else now - _REACTION_SECONDS
 
     def close(self) -> None:
         self.worker.stop()
@@ -215,7 +217,7 @@ class Panel(Part):
             widget.close()
 
     def _before_cell(self, info: object) -> None:
-        if (now := time.monotonic()) - self._busy_until > _TRANSIT_SECONDS:
+        if (now := time.monotonic()) - self._busy_until > _QUEUED_SECONDS:
             self._busy_from = now
 
     def _after_cell(self, result: object) -> None:
