@@ -67,6 +67,12 @@ class Progress:
     done: int = 0
     total: int = 0
 
+    def __str__(self) -> str:
+        if not self.total:
+            return self.label
+        scale, unit = (1e9, "GB") if self.total >= 1e9 else (1e6, "MB") if self.total >= 1e6 else (1e3, "kB")
+        return f"{self.label} · {self.done / scale:.1f} of {self.total / scale:.1f} {unit}"
+
 
 @dataclass(slots=True)
 class Notice:

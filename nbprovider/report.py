@@ -69,6 +69,16 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTER.sub("", encodable(text))
 
 
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:,.0f} s"
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
 def report_text(*blocks: Block) -> str:
     return mask(printable("\n\n".join(filter(None, map(_block_text, blocks)))))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbprovider.bulk.backlog import BATCH_ROWS, Backlog, Demand
 from nbprovider.bulk.outcomes import Outcomes
-from nbprovider.bulk.pacing import JobPacer
+from nbprovider.bulk.pacing import MAX_CONCURRENCY, JobPacer
 from nbprovider.bulk.projection import MAX_ESTIMATE, Projection, Projector, check_estimate, job_guard
 from nbprovider.bulk.prompts import RowPrompts, Task
 from nbprovider.bulk.recall import Recall
@@ -22,7 +22,7 @@ from nbprovider.store.answers import Store
 from nbprovider.store.replay import Replay
 from nbprovider.store.rows import StoredRows
 
-# A local server queues what it cannot run at once, and a long queue would time out.
+# What a job starts with. A local server queues what it cannot run at once, and a long queue would time out.
 _CONCURRENCY, _LOCAL_CONCURRENCY = 16, 4
 
 
@@ -41,7 +41,10 @@ class Job:
         self._route = route = common.choice.resolved if Replay.folder else common.choice.route
         self.store = common.store = Store(common.choice, route and StoredRows(route))
         usual = _LOCAL_CONCURRENCY if route and route.provider.profile.prices == "free" else _CONCURRENCY
-        self.pacer = common.pacer = JobPacer(task.options.get("concurrency") or usual)
+        # Finding the limit can mean being refused, which would cost a row that may not be retried.
+        most = MAX_CONCURRENCY if common.choice.config.max_retries else usual
+        fixed = task.options.get("concurrency")
+        self.pacer = common.pacer = JobPacer(fixed or usual, fixed or most)
         given = task.options.get("max_estimate")
         self._max_estimate = MAX_ESTIMATE if given is None else given
         self.guard = common.guard = job_guard(self._max_estimate, self._share)

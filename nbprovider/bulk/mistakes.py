@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 
 from nbprovider.bulk.rows import WHOLE_ROW
+from nbprovider.context.scanner import scan
 from nbprovider.errors import InputError
 
+_COLUMNS_OFFERED = 8
 _FIELD = rf"""{WHOLE_ROW}(?:\.(?P<attribute>\w++)|\[(?P<quote>["']?)(?P<key>[^\[\]"'\n]++)(?P=quote)\])"""
 _ROW_FIELD = re.compile(rf"(?<![\w\\@])(?:@\{{?|\{{ *+){_FIELD}")
 _PLACEHOLDER = re.compile(r"(?<![\\@{])\{++(?P<name>[^{}\n]++)\}")
@@ -32,6 +35,28 @@ def check_for_mistakes(text: str, columns: Collection[str], used: Collection[str
         if (name := found["braced"] or found["bare"]) in columns and name not in used:
             cause = f"Inside backticks or a fence, `{reference(name)}` would go without the row's value."
             raise _mistake(cause, name)
+
+
+def check_inserted(name: str, text: str, columns: Collection[str], used: Collection[str]) -> None:
+    """For the text of a variable, which is never searched for references."""
+    if "@" not in text or WHOLE_ROW in used:
+        return
+    for found in scan(text):
+        if found.name in columns and found.name not in used:
+            raise InputError(
+                f"`{reference(name)}` holds `{reference(found.name)}`, which would go as typed, "
+                "without the row's value. Nothing was sent.",
+                f"To use it as the prompt, call `nbprovider.map({name}, rows)`, or paste it into the cell. "
+                "If you mean the text itself, put a backslash before it.",
+            )
+
+
+def unused_rows(columns: Collection[str]) -> InputError:
+    choices = ", ".join(f"`{reference(name)}`" for name in islice(columns, _COLUMNS_OFFERED))
+    return InputError(
+        "The prompt uses nothing from the rows, so the model would see none of them. Nothing was sent.",
+        f"Write where a value goes, as {choices}. For N answers to one prompt, run over `range(N)`.",
+    )
 
 
 def _mistake(cause: str, name: str) -> InputError:

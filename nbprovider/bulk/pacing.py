@@ -1,17 +1,32 @@
-"""How many rows are in flight: halved by a rate limit, with one pause for all, and regained by successes."""
+"""When a job's rows may go: as many at once as the server bears, and as fast as the account allows."""
 
 import asyncio
 import contextlib
+import sys
 import time
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterator
 
-from nbprovider.errors import ProviderError, RateLimited
+from nbprovider.bulk.allowance import Allowance
+from nbprovider.bulk.concurrency import Concurrency
+from nbprovider.engine.attempt import Attempt
+from nbprovider.engine.run import Run
+from nbprovider.errors import BrokenStream, ProviderError, RateLimited, Unreachable
+from nbprovider.reply import Reply
+from nbprovider.wire.rate_limits import rate_limits
+from nbprovider.wire.tokens import estimate_input
 
+MAX_CONCURRENCY = 2048
 # Among many requests a stray 500 is routine, so it is retried sooner and more often than a single one.
 _FAULT_WAIT_SHARE = 1 / 8
-_LEAST_GROWTH = 0.05
 # Limits per minute lift well within this. One that lasts is a daily allowance.
 LONGEST_LIMITED_SECONDS = 600.0
+# A response may show that there is room sooner than was thought.
+_LOOK_AGAIN_SECONDS = 0.25
+_OVERLOADED = (502, 503, 504, 529)
+
+# They share this process's limit on open files.
+_running: set["JobPacer"] = set()
 
 
 class Halted(Exception):
@@ -23,9 +38,17 @@ class JobPacer:
 
     extra_retries = 5
 
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._limit = float(most)
+    def __init__(self, usual: int, most: int) -> None:
+        """It starts with `usual` rows at once."""
+        self._concurrency = Concurrency(usual, most, time.monotonic())
+        self._most_connections = _most_connections()
+        # By model. The turn keeps a large call from being overtaken for ever.
+        self._allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
+        self._turn = asyncio.Lock()
+        self._calls_per_second = 0.0
+        self._attempts: dict[Attempt, asyncio.Task[object] | None] = {}
+        # Whether a call is waiting for room under the account's limits.
+        self.is_held_back = False
         self._active = 0
         self._retrying: deque[asyncio.Future[None]] = deque()
         self._new: deque[asyncio.Future[None]] = deque()
@@ -35,7 +58,7 @@ class JobPacer:
 
     @property
     def limit(self) -> int:
-        return int(self._limit)
+        return min(self._concurrency.limit, max(1, self._most_connections // max(1, len(_running))))
 
     @property
     def paused(self) -> bool:
@@ -47,16 +70,32 @@ class JobPacer:
         since = self._limited_since
         return since is not None and time.monotonic() - since > LONGEST_LIMITED_SECONDS
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        _running.add(self)
+        try:
+            yield
+        finally:
+            _running.remove(self)
+
     async def admit(self) -> None:
         await self._wait_in(self._new)
 
     def leave(self, *, succeeded: bool) -> None:
         if succeeded:
             self._limited_since = None
-        if succeeded and not self.paused:
-            self._limit = min(self._most, self._limit + max(1 / self._limit, _LEAST_GROWTH))
+        self._concurrency.note_row(succeeded=succeeded, calls_per_second=self._calls_per_second)
         self._active -= 1
         self._dispatch()
+
+    async def send(self, attempt: Attempt, run: Run) -> Reply:
+        if self._halted.is_set():
+            raise Halted
+        self._attempts[attempt] = asyncio.current_task()
+        try:
+            return await self._send(attempt, run)
+        finally:
+            del self._attempts[attempt]
 
     async def pause(self, error: ProviderError, seconds: float) -> None:
         if isinstance(error, RateLimited):
@@ -72,16 +111,42 @@ class JobPacer:
         await self._wait_in(self._retrying)
 
     def halt(self) -> None:
+        """No call goes after this, not even one that is waiting for room under a limit or a budget."""
         self._halted.set()
+        for attempt, task in self._attempts.items():
+            if task and not attempt.is_sent:
+                task.cancel()
         if self._pause:
             self._pause.cancel()
         self._resume()
+
+    async def _send(self, attempt: Attempt, run: Run) -> Reply:
+        route, request = attempt.plan.route, attempt.plan.request
+        allowance, size = self._allowances[route.id], (estimate_input(request), request.max_tokens)
+        async with self._turn:
+            while (wait := allowance.wait(time.monotonic(), *size)) > 0:
+                self.is_held_back = True
+                await asyncio.sleep(min(wait, _LOOK_AGAIN_SECONDS))
+            self.is_held_back = False
+        ticket, reply, is_fault = allowance.take(time.monotonic(), *size), None, False
+        try:
+            return (reply := await attempt.send(run.calls, run.guard))
+        except ProviderError as error:
+            is_fault = _suggests_load(error)
+            raise
+        finally:
+            allowance.note(ticket, rate_limits(attempt.headers), reply.usage if reply else None)
+            if reply or is_fault:
+                # The call's own time leaves out any wait for the budget.
+                now = time.monotonic()
+                self._concurrency.note_call(now - run.calls[-1].seconds, now, is_fault=is_fault)
+                self._calls_per_second = allowance.calls_per_second()
 
     def _pause_all(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
         until = loop.time() + seconds
         if self._pause is None:
-            self._limit = max(1.0, min(self._limit, self._active) / 2)
+            self._concurrency.refused(time.monotonic(), self._active)
         else:
             # The requests that were in flight together are refused together. That is one signal.
             until = max(until, self._pause.when())
@@ -106,3 +171,17 @@ class JobPacer:
             if not (turn := queue.popleft()).done():
                 self._active += 1
                 turn.set_result(None)
+
+
+def _suggests_load(error: ProviderError) -> bool:
+    return isinstance(error, Unreachable | BrokenStream) or error.status in _OVERLOADED
+
+
+def _most_connections() -> int:
+    """Each is an open file, and the notebook needs some too."""
+    if sys.platform == "win32":
+        return MAX_CONCURRENCY
+    import resource
+
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return sys.maxsize if files == resource.RLIM_INFINITY else files // 2

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from nbprovider.bulk.mistakes import check_for_mistakes, reference
+from nbprovider.bulk.mistakes import check_for_mistakes, check_inserted, reference, unused_rows
+from nbprovider.bulk.pacing import MAX_CONCURRENCY
 from nbprovider.bulk.rows import Rows
 from nbprovider.context.described import Described
 from nbprovider.context.template import Template
@@ -27,7 +28,6 @@ from nbprovider.spelling import nearest, suggest
 from nbprovider.store.records import RequestKeys, request_key
 from nbprovider.wire.tokens import estimate_text
 
-MAX_CONCURRENCY = 1024
 _MISSING = Described("(missing)")
 
 
@@ -107,6 +107,8 @@ class RowPrompts:
         unknown = [name for name in names if name not in in_rows and name not in variables]
         for template in (self._system, self._body):
             check_for_mistakes(template.body, in_rows, self.row_names)
+        for name, described in self._shared.items():
+            check_inserted(name, described.text, in_rows, self.row_names)
         self._check(unknown)
         self.cache_hints = self._cache_hints() if rows.count > 1 else []
         self.notes = [*self._notes(run.notes, unknown), *self.cache_hints]
@@ -265,6 +267,8 @@ class RowPrompts:
                     f"`{reference(name)}` is not a column or a variable. Nothing was sent.",
                     f"{advice} To send it as typed, put it between backticks.",
                 )
+        if not (self.row_names or self._rows.are_placeholders):
+            raise unused_rows(self._rows.names)
 
     def _cache_hints(self) -> list[str]:
         shared = [name for name in self._body.names if name in self._shared]

@@ -6,6 +6,7 @@ import importlib.util
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from nbprovider.errors import InputError
 WHOLE_ROW = "row"
 MAX_ROWS = 10_000_000
 _COUNTED_AT_ONCE = 50_000
+_ROWS_LOOKED_AT = 100
 
 Reader = Callable[[Sequence[int]], list[Any]]
 
@@ -42,7 +44,7 @@ class Rows:
             raise InputError(f"A job takes up to {MAX_ROWS:,} rows.", "Split the data, or use Dask.")
         self.count = len(data)
         # What `row` is made of.
-        self.fields = [WHOLE_ROW]
+        self._fields = [WHOLE_ROW]
         if table:
             self._add_table(table)
         else:
@@ -51,6 +53,19 @@ class Rows:
     @property
     def names(self) -> list[str]:
         return list(self._readers)
+
+    @property
+    def are_placeholders(self) -> bool:
+        """Whether the rows only say how many answers are wanted, as `range(100)` and `[None] * 100` do."""
+        if not (first := range(min(self.count, _ROWS_LOOKED_AT))):
+            return True
+        cells = (cell for field in self._fields for cell in self.read(field, first))
+        return all(cell is None or isinstance(cell, Integral) for cell in cells)
+
+    def fields_of(self, names: Sequence[str]) -> list[str]:
+        """With `row` spelled out."""
+        fields = (field for name in names for field in (self._fields if name == WHOLE_ROW else [name]))
+        return list(dict.fromkeys(fields))
 
     def check(self, name: str) -> None:
         if name in self._repeated:
@@ -68,7 +83,7 @@ class Rows:
 
     def copies(self, names: Sequence[str], sample: Sequence[int], positions: range) -> dict[int, int]:
         """For each row of the sample, how many at `positions` have its values in these columns."""
-        fields = [field for name in names for field in (self.fields if name == WHOLE_ROW else [name])]
+        fields = self.fields_of(names)
 
         def cells(positions: Sequence[int]) -> Iterator[tuple[Any, ...]]:
             return zip(*(self._readers[field](positions) for field in fields), strict=True)
@@ -97,14 +112,15 @@ class Rows:
                 named_levels.append(name)
 
         def whole(positions: Sequence[int]) -> list[Any]:
-            values = {name: self.read(name, positions) for name in self.fields}
+            values = {name: self.read(name, positions) for name in self._fields}
             rows = ({name: column[n] for name, column in values.items()} for n in range(len(positions)))
             return [row if any(row[name] is not None for name in names) else None for row in rows]
 
         if WHOLE_ROW in self._readers:
             return
-        if len(self.data.shape) == 2:
-            self.fields, self._readers[WHOLE_ROW] = [*named_levels, *names], whole
+        # A text or a file stands alone, but a count or a sum means nothing without its label.
+        if len(self.data.shape) == 2 or (named_levels and self.data.dtype.kind in "biufmM"):
+            self._fields, self._readers[WHOLE_ROW] = [*named_levels, *names], whole
         else:
             self._readers[WHOLE_ROW] = columns[0].take
 

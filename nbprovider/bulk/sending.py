@@ -17,6 +17,7 @@ from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.providers.settling import settle
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
 
+GRACE_SECONDS = 5.0
 _PROBES = 3
 _WARMING_TRIES = 3
 _USUAL_CACHE_MINIMUM = 1024
@@ -31,24 +32,37 @@ class Sender:
         self._prompts, self._backlog, self._pacer, self._outcomes = prompts, backlog, pacer, outcomes
         self._faults = Faults()
         self._running: set[asyncio.Task[None]] = set()
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         # The latest download or retry, until the next answer.
         self.delay: Progress | Waiting | None = None
         self.notices: Counter[str] = Counter()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
     async def run(self) -> None:
         """After an error that stops the job, the requests in flight finish, since they are paid for."""
         try:
-            await self._feed()
-            await self._drain()
-        except BaseException:
-            self._pacer.halt()
-            for task in self._running:
-                task.cancel()
-            await self._drain()
+            with self._pacer.running():
+                await self._feed()
+                await self._drain()
+        except BaseException as stop:
+            await self._wind_down(stop)
             raise
         if error := self.error or (None if self._outcomes.done else self._faults.shared_by_all()):
             raise error
+
+    async def _wind_down(self, error: BaseException) -> None:
+        """The rows in flight get a few seconds to finish, unless there is a second Stop."""
+        self._stop(error)
+        try:
+            if self._running:
+                await asyncio.wait(self._running, timeout=GRACE_SECONDS)
+        finally:
+            for task in self._running:
+                task.cancel()
+            await self._drain()
 
     async def _feed(self) -> None:
         backlog = self._backlog
@@ -142,7 +156,7 @@ class Sender:
         self._faults.note_success()
         self.delay = None
 
-    def _stop(self, error: Exception) -> None:
+    def _stop(self, error: BaseException) -> None:
         self.error = self.error or error
         self._pacer.halt()
         if guard := self._prompts.common.guard:

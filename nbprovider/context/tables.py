@@ -100,9 +100,9 @@ class _PolarsColumn:
         self._series = series
 
     def take(self, positions: Sequence[int]) -> list[Any]:
-        values: list[Any] = self._series.gather(positions).to_list() if positions else []
-        if self.dtype == "Float32":
-            return [value and float(f"{value:.7g}") for value in values]
+        taken = self._series.gather(positions) if positions else self._series.clear()
+        # Through its shortest exact text, since widening would turn 0.1 into 0.10000000149011612.
+        values: list[Any] = (taken.cast(str).cast(float) if self.dtype == "Float32" else taken).to_list()
         return values
 
     def statistics(self) -> Statistics:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,10 +42,16 @@ class Attempt:
         self._started = 0.0
         self._first_token_seconds: float | None = None
         self._outcome: Outcome = "rejected"
+        # Those of the response, once it has begun.
+        self.headers: Mapping[str, str] = {}
 
     @property
     def shown(self) -> bool:
         return self._first_token_seconds is not None
+
+    @property
+    def is_sent(self) -> bool:
+        return bool(self._started)
 
     async def send(self, calls: list[Call], guard: SpendGuard | None = None) -> Reply:
         """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
@@ -112,6 +119,7 @@ class Attempt:
             self._outcome = "broken"
             try:
                 async with self._open_exchange(request, provider.name, provider.timeout) as exchange:
+                    self.headers = exchange.headers
                     if 200 <= exchange.status < 300:
                         return await self._read(exchange)
                     self._outcome = "rejected"

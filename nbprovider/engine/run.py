@@ -16,6 +16,7 @@ from nbprovider.request import Request
 from nbprovider.store.replay import Replay
 
 if TYPE_CHECKING:
+    from nbprovider.engine.attempt import Attempt
     from nbprovider.store.answers import Store
     from nbprovider.tools.toolbox import Toolbox
     from nbprovider.typed.output import OutputType
@@ -25,6 +26,9 @@ class Pacer(Protocol):
     """Shared by the runs of a job whose output nobody watches, so that a call may be retried midway."""
 
     extra_retries: int
+
+    async def send(self, attempt: "Attempt", run: "Run") -> Reply:
+        """Send it, once the account's rate limits have room for it."""
 
     async def pause(self, error: ProviderError, seconds: float) -> None:
         """Wait before a retry, in place of sleeping for `seconds`."""

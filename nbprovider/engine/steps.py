@@ -304,7 +304,7 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
         try:
             route, credential = await open_route(config, chosen, emit, images=has_files)
             attempt = Attempt(prepare(request, negotiation.offered(route)), credential, emit)
-            reply = await attempt.send(run.calls, run.guard)
+            reply = await (pacer.send(attempt, run) if pacer else attempt.send(run.calls, run.guard))
             return reply.noting(*attempt.plan.notes, *notes, *negotiation.settle(request, route))
         except ProviderError as failure:
             # It may be kept and raised elsewhere, and the attempt's frames hold the response unmasked.

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from nbprovider.costs.reports import percent
 from nbprovider.diagnostics.cache.reports import ChartedCall
-from nbprovider.notebook.render.markup import prose, quiet, shorten
+from nbprovider.notebook.render.markup import prose, quiet
 from nbprovider.notebook.render.outputs import Output, shows_html
 from nbprovider.notebook.render.terminal import write
-from nbprovider.report import ReportTable, report_text
+from nbprovider.report import ReportTable, report_text, shorten
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

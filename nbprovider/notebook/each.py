@@ -9,18 +9,18 @@ from nbprovider.bulk.failures import conclude
 from nbprovider.bulk.job import Job
 from nbprovider.bulk.partitions import is_partitioned, map_partitions
 from nbprovider.bulk.prompts import Task
-from nbprovider.bulk.summary import sample_outlook
+from nbprovider.bulk.sending import GRACE_SECONDS
+from nbprovider.bulk.summary import cautions, sample_outlook
 from nbprovider.context.described import Described, count
 from nbprovider.context.literals import one_line
 from nbprovider.errors import InputError
 from nbprovider.notebook.cell_options import CellOptions
 from nbprovider.notebook.namespace import evaluate, options_for
-from nbprovider.notebook.render.job_progress import JobProgress
-from nbprovider.notebook.render.markup import shorten
+from nbprovider.notebook.render.job_progress import job_progress
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
 from nbprovider.redaction import mask
-from nbprovider.report import Block, ReportTable
+from nbprovider.report import Block, ReportTable, shorten
 from nbprovider.runtime import bridge
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -58,19 +58,22 @@ def _protect_input(expression: str, output: str | None) -> None:
 
 
 def _run(session: Session, name: str | None, job: Job) -> None:
-    view = JobProgress(session.shell, job)
+    view = job_progress(session.shell, job)
     try:
-        bridge.follow(job.run, view.show)
+        bridge.follow(job.run, view.show, grace=GRACE_SECONDS)
     except BaseException:
         with uninterrupted():
             bound = _bind(session, name, job, stopped=True)
-            view.finish([bound, _RESUME if job.began and job.outcomes.done else ""], stopped=True)
+            view.finish(
+                [*cautions(job), bound, _RESUME if job.began and job.outcomes.done else ""], stopped=True
+            )
         raise
     # The variable and the screen change together.
     with uninterrupted():
         bound = _bind(session, name, job, stopped=False)
         outlook = sample_outlook(job) if job.is_sample else ""
-        view.finish([*(_preview(job) if job.task.options.get("sample") or not name else ()), outlook, bound])
+        preview = _preview(job) if job.task.options.get("sample") or not name else []
+        view.finish([*cautions(job), *preview, outlook, bound])
 
 
 def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str:

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 from nbprovider.diagnostics.smoke.checks import CHECKS
 from nbprovider.diagnostics.smoke.run import Check, SmokeRun
 from nbprovider.events import Event, Notice, Progress, Waiting
-from nbprovider.notebook.render.footer import duration
 from nbprovider.notebook.render.outputs import Output, shows_html
-from nbprovider.notebook.render.pieces import progress_text
 from nbprovider.notebook.render.report import report_html, show_report
 from nbprovider.notebook.render.terminal import TerminalAnswer, write
-from nbprovider.report import report_text
+from nbprovider.report import duration, report_text
 from nbprovider.runtime import bridge
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ def _in_notebook(shell: "InteractiveShell", smoke: SmokeRun) -> None:
 
 def _status(latest: Check | Event | None, finished: int) -> str:
     if isinstance(latest, Progress):
-        return progress_text(latest)
+        return str(latest)
     if isinstance(latest, Waiting):
         return f"The request failed. Trying again in {duration(latest.seconds)}…"
     return f"Checking {list(CHECKS)[finished]}…" if finished < len(CHECKS) else ""

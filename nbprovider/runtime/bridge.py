@@ -149,8 +149,13 @@ async def on_caller(work: Callable[[], Any]) -> Any:
     return result
 
 
-def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = None) -> Result:
-    """Block until the job ends. `show` gets each batch, and an empty one every tick of silence."""
+def follow(
+    job: Job[Item, Result], show: Callable[[list[Item]], None] | None = None, *, grace: float = 0.0
+) -> Result:
+    """Block until the job ends. `show` gets each batch, and an empty one every tick of silence.
+
+    A job may take `grace` seconds to end after Stop has cancelled it. A second Stop cancels it again.
+    """
     # Stop can leave a threading.Event locked for good. This queue is written in C.
     wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
     channel: _Channel[Item, Result] = _Channel(lambda: wakes.put(None))
@@ -158,6 +163,17 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
     def doze() -> None:
         with contextlib.suppress(queue.Empty):
             wakes.get(timeout=TICK_SECONDS)
+
+    def cancel(seconds: float, tick: Callable[[list[Item]], None] | None = None) -> None:
+        channel.cancel()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            channel.asleep = True
+            if channel.finished:
+                break
+            doze()
+            if tick:
+                tick([])
 
     try:
         with keeping_swallowed_stops() as raise_if_stopped:
@@ -182,14 +198,12 @@ def follow(job: Job[Item, Result], show: Callable[[list[Item]], None] | None = N
                 if finished:
                     return channel.outcome()
     finally:
-        # Waiting lets the job close its socket and enter the interrupted call in the ledger.
-        channel.cancel()
-        deadline = time.monotonic() + _CANCEL_SECONDS
-        while time.monotonic() < deadline:
-            channel.asleep = True
-            if channel.finished:
-                break
-            doze()
+        try:
+            if grace:
+                cancel(grace, show)
+        finally:
+            # Waiting lets the job close its socket and enter the interrupted call in the ledger.
+            cancel(_CANCEL_SECONDS)
 
 
 async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:

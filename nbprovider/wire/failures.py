@@ -240,5 +240,10 @@ def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
         if (parsed := parsedate_tz(date)) and 1970 <= parsed[0] <= 9999:
             return max(0.0, mktime_tz(parsed) - time.time())
     if hint := _STATED_WAIT.search(words):
-        return sum(float(n) * _SECONDS[unit.lower()] for n, unit in _DURATION.findall(hint[1]))
+        return seconds_in(hint[1])
     return None
+
+
+def seconds_in(duration: str) -> float:
+    """Of a text such as `1m30s`, or 0."""
+    return sum(float(n) * _SECONDS[unit.lower()] for n, unit in _DURATION.findall(duration))

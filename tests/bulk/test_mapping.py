@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +15,7 @@ from nbprovider.bulk.mapping import amap, map
 from nbprovider.context import values
 from nbprovider.costs.ledger import ledger
 from nbprovider.errors import InputError
-from tests.bulk.echo import echo, echoing, prompts
+from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Call, Fail, Say
 from tests.support.providers import KEY
 
@@ -54,6 +55,15 @@ def test_a_frame_gives_a_series_with_its_index(server, index):
     [
         (pd.DataFrame({"a": [1], "b": ["x"]}), "@row", "{'a': 1, 'b': 'x'}"),
         (pd.DataFrame({"a": [1]}, pd.Index(["k"], name="id")), "@id @a", "k 1"),
+        (
+            pd.DataFrame({"city": ["Oslo"], "n": [1]}).groupby("city").sum(),
+            "@row",
+            "{'city': 'Oslo', 'n': 1}",
+        ),
+        (pd.Series(["Oslo"], name="city").value_counts(), "@row", "{'city': 'Oslo', 'count': 1}"),
+        (pd.Series(["x"], pd.Index([7], name="id")), "@row", "x"),
+        (pl.Series([123456.78], dtype=pl.Float32), "@row", "123456.78"),
+        (pl.Series([0.1], dtype=pl.Float32), "@row", "0.1"),
         (pd.Series(["x"], name="text"), "@row @text", "x x"),
         (pl.Series("text", ["x"]), "@row @text", "x x"),
         (pl.DataFrame({"a": [1], "b": ["x"]}), "@row @b", "{'a': 1, 'b': 'x'} x"),
@@ -178,10 +188,14 @@ FRAME = pd.DataFrame({"text": ["a"], "unit price": [1]})
         ("@row", {1, 2}, {}, "has no rows"),
         ("@row", pl.LazyFrame({"a": [1]}), {}, "collect"),
         ("@row", range(10**30), {}, "up to 10,000,000 rows"),
+        ("Classify the ticket: $text", FRAME, {}, "uses nothing from the rows.*(?s:.)*`@text`"),
+        ("Classify @all", ["a"], {"let": {"all": ["a"]}}, "uses nothing from the rows"),
+        ("@P", FRAME, {"let": {"P": "Who wrote it? @text"}}, r"(?s)`@P` holds `@text`.*map\(P, rows"),
+        ("@{unit price}", FRAME, {"system": "@P", "let": {"P": "Read @text"}}, "`@P` holds `@text`"),
         (" ", FRAME, {}, "empty"),
         (FRAME, "@text", {}, "must be a string"),
         ("@text", FRAME, {"sample": 0}, "1 or more"),
-        ("@text", FRAME, {"concurrency": 10**6}, "up to 1,024"),
+        ("@text", FRAME, {"concurrency": 10**6}, "up to 2,048"),
         ("@text", FRAME, {"max_estimate": float("nan")}, "US dollars"),
         ("@text", FRAME, {"fast": True}, "no fast mode"),
         ("@text", FRAME, {"modle": "x"}, "Did you mean `model`"),
@@ -238,3 +252,42 @@ def test_an_unknown_result_and_a_misspelt_keyword_are_named(connect):
         failed_rows(list(result))
     with pytest.raises(InputError, match="Did you mean `concurrency`"):
         map("@row", ["a"], concurency=2)
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+@pytest.mark.parametrize("library", [pd, pl])
+async def test_changing_the_frame_during_a_job_changes_no_row(server, library):
+    texts = [f"{n:03}" for n in range(300)]
+    frame = library.DataFrame({"text": texts})
+    job = asyncio.create_task(amap("@text", frame))
+    await asyncio.sleep(0)
+    if library is pd:
+        frame.loc[299, "text"] = "edited"
+        frame.sort_values("text", ascending=False, inplace=True)
+    else:
+        frame[299, "text"] = "edited"
+    result = await job
+    assert list(result) == [f"<{text}>" for text in texts]
+    assert library is pl or result.index.tolist() == list(range(300))
+
+
+def test_a_row_too_large_for_any_model_is_not_sent(server):
+    with pytest.warns(match="1 row failed"):
+        map("@a @a @a", [{"a": "x" * 32_000_000}, {"a": "x"}])
+    assert prompts(server) == ["x x x"]
+
+
+def test_the_summary_says_what_was_sent_reused_and_spent(connect, capsys):
+    server = echoing(connect, prices=PRICES)
+    frame = pd.DataFrame({"text": ["a", "b", "c"], "gold": ["x", "y", "z"], "other": 1})
+    map("Like @gold: @text", frame[:1], progress=False)
+    assert capsys.readouterr() == ("", "")
+    server.default = lambda seen: Fail(400, "Filtered.") if "c" in seen.prompt else echo(seen)
+    with pytest.warns(match="1 row failed"):
+        map("Like @gold: @text", frame)
+    printed, said = capsys.readouterr()
+    assert not printed
+    parts = ("2 of 3 done · 1 failed · 1 reused · $0.0000", "Filtered.", "Sent from each row: @gold, @text\n")
+    assert all(part in said for part in parts)
+    map("Like @gold: @text", frame[:1], progress=False)
+    assert "1 of 1 row reused" in capsys.readouterr().err

@@ -74,7 +74,7 @@ def test_a_model_type_and_the_reasons(connect, partitioned):
 def test_positions_are_apart_across_partitions(connect, partitioned):
     server = echoing(connect)
     server.default = lambda seen: Say(str(id(seen)))
-    assert map("Invent a name.", partitioned).compute(scheduler="sync").nunique() == 40
+    assert map("Invent a name.", partitioned.text.str.len()).compute(scheduler="sync").nunique() == 40
 
 
 def test_nothing_is_sent_past_a_guard(connect, partitioned):

@@ -9,7 +9,6 @@ import pytest
 from nbprovider import errors
 from nbprovider.bulk.failures import failed_rows
 from nbprovider.bulk.mapping import amap, map
-from nbprovider.bulk.pacing import Halted, JobPacer
 from nbprovider.costs.budget import budget
 from nbprovider.costs.ledger import ledger
 from nbprovider.providers.loading import load_config
@@ -196,7 +195,27 @@ def test_a_change_of_the_active_model_does_not_reroute_a_job(connect):
     assert (len(first.requests), len(second.requests)) == (3, 0)
 
 
-async def test_cancelling_keeps_what_was_bought(server):
+async def test_cancelling_lets_the_rows_in_flight_finish(server):
+    server.default = lambda seen: Say(f"<{seen.prompt}>", wait=0.5)
+    job = asyncio.create_task(amap("@row", ROWS[:20], concurrency=16))
+    while len(server.requests) < 16:
+        await asyncio.sleep(0.01)
+    job.cancel()
+    await asyncio.wait([job])
+    assert await amap("@row", ROWS[:20]) == [f"<{n}>" for n in range(20)]
+    assert len(server.requests) == 20
+
+
+async def test_a_row_that_waits_for_the_budget_is_not_sent_after_a_stop(server):
+    budget.set(0.02)
+    server.default = lambda seen: Fail(401) if seen.prompt == "0" else echo(seen)
+    with pytest.raises(errors.AuthenticationFailed):
+        await amap("@row", ROWS[:16], max_tokens=4000)
+    assert len(server.requests) <= 2
+
+
+async def test_cancelling_cuts_a_row_that_does_not_finish(server, monkeypatch):
+    monkeypatch.setattr("nbprovider.bulk.sending.GRACE_SECONDS", 0.05)
     server.queue(echo, Say("never ends", stall_after=1))
     job = asyncio.create_task(amap("@row", ["a", "b", "c"], concurrency=1))
     while len(server.requests) < 2:
@@ -205,27 +224,3 @@ async def test_cancelling_keeps_what_was_bought(server):
     await asyncio.wait([job])
     assert await amap("@row", ["a", "b", "c"]) == ["<a>", "<b>", "<c>"]
     assert prompts(server) == ["a", "b", "b", "c"]
-
-
-async def test_a_burst_of_429s_is_one_pause_and_one_halving():
-    pacer, limited = JobPacer(8), errors.RateLimited("p", 429, "Slow down.")
-    for _ in range(8):
-        await pacer.admit()
-    retries = [asyncio.create_task(pacer.pause(limited, 0.01)) for _ in range(8)]
-    newcomer = asyncio.create_task(pacer.admit())
-    await asyncio.sleep(0)
-    assert (pacer.paused, pacer.limit) == (True, 4)
-    await asyncio.gather(*retries[:4])
-    assert not any(task.done() for task in (*retries[4:], newcomer))
-    for task in (*retries[4:], newcomer):
-        pacer.leave(succeeded=True)
-        await task
-    for _ in range(100):
-        pacer.leave(succeeded=True)
-        await pacer.admit()
-    assert pacer.limit == 8
-    waiting = asyncio.create_task(pacer.pause(limited, 1000))
-    await asyncio.sleep(0)
-    pacer.halt()
-    with pytest.raises(Halted):
-        await waiting

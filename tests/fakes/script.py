@@ -33,6 +33,7 @@ class Say:
     drop_after: int | None = None  # close the socket
     end_after: int | None = None  # end the body cleanly, with no terminal event
     error_after: tuple[int, str | int] | None = None  # send an error event with this code
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass

@@ -159,7 +159,8 @@ class FakeServer:
             content_type, frames = "application/json", [Delta(body[:half]), body[half:]]
         if self.host.name == "chatgpt":
             content_type = None
-        connection.send_head(200, {"content-type": content_type, "x-request-id": f"req_{answer.serial}"})
+        headers = {"content-type": content_type, "x-request-id": f"req_{answer.serial}"}
+        connection.send_head(200, headers | say.headers)
         play(connection, say, frames, partial(wire.error_frame, self.host), released)
 
 

@@ -7,6 +7,7 @@ from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Fail, Say
 from tests.support.kernel import Kernel
 from tests.support.notebooks import read_notebook, run_notebook
+from tests.support.providers import eventually
 
 EACH = "%%llm --each items -o out --concurrency 1"
 
@@ -35,6 +36,8 @@ def test_stop_binds_the_finished_rows_and_the_next_run_buys_the_rest(kernel, ser
     live = kernel.wait_for("1 of 3 done · 0 failed · 0 reused")
     assert all(part in live.text for part in (" rows/", " left", "$0.0000"))
     kernel.interrupt()
+    kernel.wait_for("they may finish")
+    kernel.interrupt()
     stopped = kernel.finish()
     assert stopped.error.startswith("KeyboardInterrupt")
     assert all(part in stopped.text for part in ("2 not finished", "at most $", "`out_before`"))
@@ -51,6 +54,25 @@ def test_stop_binds_the_finished_rows_and_the_next_run_buys_the_rest(kernel, ser
     server.default = echo
     kernel.run("%%llm\nA question.")
     assert server.requests[-1].turns == [("user", "A question.")]
+
+
+def test_the_first_stop_lets_the_rows_in_flight_finish(kernel, server):
+    server.default = Say("paid", stall_after=1)
+    kernel.start("%%llm --each range(20) -o out --concurrency 16\n@row")
+    eventually(lambda: len(server.requests) == 16)
+    kernel.interrupt()
+    kernel.wait_for("they may finish")
+    server.release()
+    assert "Stopped · 16 of 20 done" in kernel.finish().text
+    assert (value(kernel, "out.count('paid')"), len(server.requests)) == ("16", 16)
+
+
+def test_map_shows_its_progress_in_a_cell(kernel, server):
+    server.queue(echo, Say("slow", stall_after=1))
+    kernel.start("import nbprovider; out = nbprovider.map('@row', items, concurrency=1)")
+    kernel.wait_for("1 of 3 done")
+    server.release()
+    assert "3 of 3 done · 0 failed · 0 reused · $" in kernel.finish().text
 
 
 def test_a_dry_run_and_a_sample(kernel, server):

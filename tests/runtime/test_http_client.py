@@ -131,9 +131,9 @@ def test_a_mock_answers_and_its_answers_serve_no_real_call(connect):
 
     server = connect(stream=False)
     given(transport=httpx.MockTransport(mock))
-    assert nbprovider.map("Say {item}", ["a"]) == ["mock small"] and server.connections == 0
+    assert nbprovider.map("Say @row", ["a"]) == ["mock small"] and server.connections == 0
     set_http_client(None)
-    assert nbprovider.map("Say {item}", ["a"]) == ["ok"]
+    assert nbprovider.map("Say @row", ["a"]) == ["ok"]
 
 
 def test_a_hook_that_raises_for_status_leaves_retries_working(connect, no_waiting):

@@ -7,6 +7,7 @@ from nbprovider.costs.money import dollars
 from nbprovider.notebook.render.markup import prose, quiet, sentence
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply, Usage
+from nbprovider.report import duration
 
 Ending = Literal["stopped", "failed"]
 
@@ -31,12 +32,6 @@ def footer_html(reply: Reply, notes: Sequence[str] = ()) -> str:
 def ending_text(ending: Ending, spent: str = "") -> str:
     """For an answer that never came to its end, which may have been paid for all the same."""
     return mask(f"{_ENDINGS[ending]} {spent}".strip())
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:,.0f} s"
 
 
 def _facts(reply: Reply) -> list[str]:

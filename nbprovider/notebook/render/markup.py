@@ -57,7 +57,3 @@ def folded(summary: str, content: str) -> str:
         f'<details style="margin:0.2em 0"><summary style="{_QUIET};cursor:pointer">{summary}</summary>'
         f"{indented(content)}</details>"
     )
-
-
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -6,7 +6,6 @@ import time
 
 from nbprovider.events import Progress, Waiting
 from nbprovider.messages import Attachment, Message, ToolCall, ToolResult
-from nbprovider.notebook.render.footer import duration
 from nbprovider.notebook.render.formats import Format
 from nbprovider.notebook.render.markdown import markdown_html
 from nbprovider.notebook.render.markup import (
@@ -17,11 +16,10 @@ from nbprovider.notebook.render.markup import (
     prose,
     quiet,
     sentence,
-    shorten,
 )
 from nbprovider.notebook.render.sources import sources_html, sources_text
 from nbprovider.redaction import mask
-from nbprovider.report import encodable
+from nbprovider.report import duration, encodable, shorten
 from nbprovider.wire.encoding import data_url
 
 _PREVIEW_CHARACTERS = 240
@@ -196,14 +194,7 @@ class ProgressBar(Piece):
             return ""
         done, total = self.event.done, self.event.total
         bar = f'<progress value="{done:d}" max="{total:d}"></progress> ' if total else ""
-        return quiet(bar + sentence(progress_text(self.event)))
-
-
-def progress_text(event: Progress) -> str:
-    if not event.total:
-        return event.label
-    scale, unit = (1e9, "GB") if event.total >= 1e9 else (1e6, "MB") if event.total >= 1e6 else (1e3, "kB")
-    return f"{event.label} · {event.done / scale:.1f} of {event.total / scale:.1f} {unit}"
+        return quiet(bar + sentence(str(self.event)))
 
 
 def search_text(query: str) -> str:

@@ -3,8 +3,9 @@
 from urllib.parse import urlsplit
 
 from nbprovider.messages import Citation, Message, Search, numbered
-from nbprovider.notebook.render.markup import escape, folded, prose, quiet, shorten
+from nbprovider.notebook.render.markup import escape, folded, prose, quiet
 from nbprovider.redaction import mask
+from nbprovider.report import shorten
 
 _MOST_UNFOLDED = 10
 _LONGEST_TITLE = 120

@@ -17,13 +17,12 @@ from nbprovider.events import (
     ToolRunning,
     Waiting,
 )
-from nbprovider.notebook.render.footer import Ending, duration, ending_text, footer_text
-from nbprovider.notebook.render.markup import shorten
-from nbprovider.notebook.render.pieces import file_text, progress_text, search_text, signature
+from nbprovider.notebook.render.footer import Ending, ending_text, footer_text
+from nbprovider.notebook.render.pieces import file_text, search_text, signature
 from nbprovider.notebook.render.sources import sources_text
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
-from nbprovider.report import printable
+from nbprovider.report import duration, printable, shorten
 
 
 def write(text: str) -> None:
@@ -60,7 +59,7 @@ class TerminalAnswer:
                     tenth = (label, 10 * done // total if total else 0)
                     if tenth != self._progress:
                         self._progress = tenth
-                        self._aside(progress_text(event))
+                        self._aside(str(event))
                 case Notice(text):
                     self._aside(text)
 
