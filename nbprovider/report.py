@@ -24,7 +24,17 @@ class Chip:
         return self.text
 
 
-TableCell = str | Chip
+@dataclass(frozen=True, slots=True)
+class ChartBar:
+    """A bar in a table cell, from 0 to 1 long."""
+
+    length: float
+
+    def __str__(self) -> str:
+        return "█" * round(24 * self.length) or "▏" * (self.length > 0)
+
+
+TableCell = str | Chip | ChartBar
 
 
 @dataclass(frozen=True, slots=True)

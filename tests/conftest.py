@@ -38,6 +38,9 @@ def fresh_process_state():
     yield
     if ledger := sys.modules.get("nbprovider.costs.ledger"):
         ledger.ledger.clear()
+    if on_disk := sys.modules.get("nbprovider.costs.ledger_file"):
+        on_disk.ledger_file.forget_unwritten()
+        on_disk.saved_caps.__init__()
     if budget := sys.modules.get("nbprovider.costs.budget"):
         budget.budget.set(None)
     if replay := sys.modules.get("nbprovider.store.replay"):

@@ -1,6 +1,7 @@
 """Bulk runs on Dask: one job per partition, in the worker that holds it.
 
-A task names the model and holds no key. Each worker finds its own, as any process does.
+A task names the model and holds no key. Each worker finds its own, as any process does. A worker on
+the caller's machine works for the caller's kernel, whoever started it.
 """
 
 import uuid
@@ -15,10 +16,13 @@ from nbprovider.bulk.rows import Rows
 from nbprovider.bulk.summary import commonest_reasons
 from nbprovider.context.described import count, is_a
 from nbprovider.costs.budget import budget
+from nbprovider.costs.caps import saved_caps
 from nbprovider.errors import BudgetExceeded, ConfigError, InputError, ReplayError
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import Route, resolve
 from nbprovider.runtime import bridge
+from nbprovider.runtime.paths import data_folder
+from nbprovider.runtime.workers import kernel_id, settings, working_for
 from nbprovider.store.replay import Replay
 
 FAILURE = "failure"
@@ -36,7 +40,7 @@ def map_partitions(task: Task, data: Any) -> Any:
         raise InputError("A Dask collection cannot be sampled here.", "Run on `.head(N)` of it.")
     if task.options.get("approve"):
         raise InputError("Nobody can approve a tool call in a Dask worker.", "Leave out `approve`.")
-    _check_nothing_is_bypassed()
+    settings.set("ledger folder", str(data_folder()))
     no_rows = make_meta(data)
     prompts = RowPrompts(task, Rows(no_rows))
     task, route = prompts.portable(), prompts.common.choice.route
@@ -52,8 +56,18 @@ class _PartitionJob:
     destination: dict[str, object]
     partitions: int
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    kernel: str = field(default_factory=kernel_id)
+    # The caller's, when the graph left it.
+    is_capped: bool = False
+    is_offline: bool = False
 
     def __call__(self, partition: Any, partition_info: dict[str, Any] | None = None) -> Any:
+        with working_for(self.kernel):
+            if settings.get("ledger folder") != str(data_folder()):
+                self._check_nothing_is_bypassed()
+            return self._run(partition, partition_info)
+
+    def _run(self, partition: Any, partition_info: dict[str, Any] | None) -> Any:
         route = resolve(load_config(), self.task.options.get("model"))
         for name, value in _destination(route).items():
             if value != self.destination[name]:
@@ -87,24 +101,29 @@ class _PartitionJob:
 
     def __getstate__(self) -> dict[str, Any]:
         # The graph leaves this process at `compute`, and a budget may have been set since it was made.
-        _check_nothing_is_bypassed()
-        return vars(self)
+        if self.kernel != kernel_id():
+            return vars(self)
+        saved_caps.refresh()
+        return vars(self) | {
+            "is_capped": bool(budget.caps() or saved_caps.problem),
+            "is_offline": Replay.offline,
+        }
+
+    def _check_nothing_is_bypassed(self) -> None:
+        elsewhere = "this Dask worker is on another machine, or has another home folder"
+        if self.is_capped:
+            raise BudgetExceeded(
+                f"A budget is set, and cannot hold here: {elsewhere}. The partition was not sent.",
+                "Use a cluster on this machine, or run on `.compute()` of the data.",
+            )
+        if self.is_offline:
+            raise ReplayError(
+                f"Replay is offline, and its folder cannot be read here: {elsewhere}. Nothing was sent.",
+                "Use a cluster on this machine, or run on `.compute()` of the data.",
+            )
 
 
 def _destination(route: Route) -> dict[str, object]:
     saved = {name: getattr(route.provider, name) for name in ("type", "effort", "max_tokens", "fast_mode")}
     saved["HTTP client"] = "none" if route.provider.http_client is None else "its own"
     return saved | {"base_url": route.base_url, "aws_region": route.provider.aws_region}
-
-
-def _check_nothing_is_bypassed() -> None:
-    if budget.limit is not None:
-        raise BudgetExceeded(
-            "A budget is set, and it cannot cap what Dask workers spend. Nothing was sent.",
-            "Run on `.compute()` of the data, where the budget holds, or lift it with `%llm budget off`.",
-        )
-    if Replay.offline:
-        raise ReplayError(
-            "Replay is offline, and Dask workers do not read the folder. Nothing was sent.",
-            "Run on `.compute()` of the data.",
-        )

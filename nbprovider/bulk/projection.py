@@ -10,6 +10,7 @@ from nbprovider.costs.bounds import requested_tier, writes_long
 from nbprovider.costs.budget import budget
 from nbprovider.costs.cache_rules import USUAL_MINIMUM, rules_for
 from nbprovider.costs.guard import SpendGuard
+from nbprovider.costs.ledger import ledger
 from nbprovider.costs.money import dollars
 from nbprovider.costs.prices import most_output_tokens
 from nbprovider.costs.rates import HIGH_PRICE, assumed_rates, rates_for, with_search_fee
@@ -155,7 +156,8 @@ def check_estimate(projection: Projection, max_estimate: float, share: float, hi
         )
     raise BudgetExceeded(
         f"This job needs {needs}. That is over ${max_estimate:g} with no budget set. Nothing was sent.",
-        f"To go ahead, run `%llm budget {math.ceil(budget.spent + enough)}`, or pass {keyword} to map(). "
+        f"To go ahead, run `%llm budget {math.ceil(ledger.most_spent() + enough)}`, "
+        f"or pass {keyword} to map(). "
         f"`--sample 10` measures the cost first. {' '.join(hints)}".rstrip(),
     )
 

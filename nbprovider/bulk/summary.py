@@ -4,6 +4,7 @@ from collections import Counter
 
 from nbprovider.bulk.job import Job
 from nbprovider.context.described import count
+from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.money import dollars
 
 _REASONS_SHOWN = 5
@@ -38,7 +39,7 @@ def cautions(job: Job) -> list[str]:
         said.append(f"The server answered with {len(names)} models, such as {', '.join(names[:5])}.")
     if job.renewed:
         said.append(f"The server has a new model, so this job asked again for {count(job.renewed, 'row')}.")
-    return [*said, *job.recall.notes, *job.store.problems.values()]
+    return [*said, *job.recall.notes, *job.store.problems.values(), *ledger_file.news()]
 
 
 def reuse(job: Job) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from nbprovider.commands import choices
 from nbprovider.commands.login import named_provider
 from nbprovider.costs.budget import budget
+from nbprovider.costs.caps import Period
 from nbprovider.providers.loading import load_config
 from nbprovider.report import Caveat
 from nbprovider.runtime import http_clients
@@ -24,9 +25,12 @@ def active_model() -> str | None:
     return route.id if route else None
 
 
-def set_budget(usd: float | None) -> None:
-    """Cap what this process spends, past calls included. None lifts the cap."""
-    budget.set(usd)
+def set_budget(usd: float | None, *, per: Period | None = None) -> None:
+    """Cap what this process and its workers spend, past calls included. None lifts the cap.
+
+    With `per`, "day" or "month", the cap is saved, and every process on this machine shares it.
+    """
+    budget.set(usd, per)
 
 
 def set_http_client(client: Any, provider: str | None = None) -> None:

@@ -2,8 +2,7 @@
 
 from nbprovider.commands.choices import no_fast_mode
 from nbprovider.commands.table import command
-from nbprovider.costs.budget import budget
-from nbprovider.costs.money import dollars
+from nbprovider.costs.reports import cap_rows
 from nbprovider.errors import ConfigError
 from nbprovider.providers import secrets
 from nbprovider.providers.backends.base import Readiness
@@ -106,8 +105,7 @@ def _general_rows(config: Config) -> list[Row]:
         rows.append(
             ("Aliases", ", ".join(f"`{name}` is `{model}`" for name, model in config.aliases.items()))
         )
-    if budget.limit is not None:
-        rows.append(("Budget", f"{dollars(budget.spent)} spent of {dollars(budget.limit)}"))
+    rows += cap_rows()
     if Replay.folder is not None:
         rows.append(("Replay", "on, and offline" if Replay.offline else "on"))
     return rows

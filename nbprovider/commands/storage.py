@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbprovider.commands.table import command
+from nbprovider.costs.history import measure_calls
+from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.errors import ReplayError
 from nbprovider.report import Confirmation, NextStep, Report, ReportTable
 from nbprovider.runtime import bridge
@@ -15,24 +17,41 @@ from nbprovider.store.turns import KEPT_DAYS, clear_turns
 
 class StoredKind(NamedTuple):
     holds: str
-    # A query for its number of entries and of bytes.
-    measure: str
+    # Gives its number of entries and of bytes.
+    measure: Callable[[], tuple[int, float]]
     clear: Callable[[], None]
     afterwards: str
+
+
+def _measure_table(name: str) -> tuple[int, float]:
+    try:
+        [(entries, size)] = bridge.run(
+            lambda: reader.run(f"SELECT count(*), total(length(record)) FROM {name}")
+        )
+    except Unusable as reason:
+        remedy = "Check its permissions, and that no other program has it locked."
+        raise ReplayError(f"{store_path()} cannot be read: {reason}.", remedy) from None
+    return entries, size
 
 
 KINDS = {
     "turns": StoredKind(
         f"Chats' prompts, values, attachments, tool results and answers, until unused for {KEPT_DAYS} days",
-        "SELECT count(*), total(length(record)) FROM turns",
+        lambda: _measure_table("turns"),
         clear_turns,
         "After a restart, chats go on from the text that their notebooks show.",
     ),
     "answers": StoredKind(
         "The answers of bulk runs, and no prompts",
-        "SELECT count(*), total(length(record)) FROM answers",
+        lambda: _measure_table("answers"),
         clear_answers,
         "A bulk run buys its rows again. Replay folders are as they were.",
+    ),
+    "calls": StoredKind(
+        "The ledger: each call's time, notebook, model, tokens and cost, and no prompts",
+        measure_calls,
+        ledger_file.clear,
+        "Saved caps stay, and count from nothing again.",
     ),
 }
 
@@ -40,20 +59,13 @@ KINDS = {
 @command("storage")
 def storage() -> Report:
     """What is kept on disk, and its size."""
-
-    async def row(name: str) -> tuple[str, ...]:
-        [(entries, size)] = await reader.run(KINDS[name].measure)
-        return name, f"{entries:,}", _size_text(size), KINDS[name].holds
-
-    async def rows() -> list[tuple[str, ...]]:
-        try:
-            return [await row(name) for name in KINDS]
-        except Unusable as reason:
-            remedy = "Check its permissions, and that no other program has it locked."
-            raise ReplayError(f"{store_path()} cannot be read: {reason}.", remedy) from None
-
+    rows = []
+    for name, kind in KINDS.items():
+        entries, size = kind.measure()
+        rows.append((name, f"{entries:,}", _size_text(size), kind.holds))
+    title = f"Kept in {store_path().name} and {ledger_file.path.name}"
     return [
-        ReportTable(("Kind", "Entries", "Size", "Holds"), bridge.run(rows), f"Kept in {store_path().name}"),
+        ReportTable(("Kind", "Entries", "Size", "Holds"), rows, title),
         NextStep("`%llm storage clear KIND` deletes one kind, for every notebook."),
     ]
 

@@ -13,7 +13,7 @@ from nbprovider.report import Block, Report, report_text
 from nbprovider.version import __version__
 
 _STOPPED = 130
-_HINT = "`%llm help` lists the commands. Those about a kernel's chats and spending run only in a notebook."
+_HINT = "`%llm help` lists the commands. Those about a kernel's chats run only in a notebook."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,18 +1,29 @@
-"""A cap on what this process spends, kept by reserving the most that each call can cost."""
+"""Caps on spending, kept by reserving the most that each call can cost.
+
+A kernel's budget covers it and its workers, and a saved cap covers every process. The ledger's file holds
+the reservations, so all of them see one sum.
+"""
 
 import asyncio
-import math
+import contextlib
 import time
+import weakref
 from typing import NamedTuple
 
 from nbprovider.costs import bounds
-from nbprovider.costs.ledger import ledger
+from nbprovider.costs import ledger_tables as tables
+from nbprovider.costs.caps import PERIODS, is_amount, saved_caps
+from nbprovider.costs.ledger import Call, ledger
+from nbprovider.costs.ledger_file import ledger_file
+from nbprovider.costs.ledger_tables import Spending, Ticket
 from nbprovider.costs.money import dollars
 from nbprovider.costs.rates import FREE
 from nbprovider.errors import BudgetExceeded, InputError
 from nbprovider.providers.routes import Route
 from nbprovider.reply import Usage
 from nbprovider.request import Request
+from nbprovider.runtime.workers import is_worker, kernel_id, settings
+from nbprovider.store.disk import Unusable
 
 # Ample for ordinary answers, and accepted by current models.
 USUAL_OUTPUT = 4096
@@ -29,7 +40,28 @@ _UNBOUNDED_PARAMS = frozenset(
         *("tools", "plugins", "web_search_options", "search_parameters", "mcp_servers", "container"),
     }
 )
-_LIFT = "`%llm budget off` lifts the cap."
+# Another process cannot tell us that it has made room.
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+class Cap(NamedTuple):
+    # `kernel`, `day`, `month`, or `process` for a budget that a worker has set for itself.
+    scope: str
+    limit: float
+    spent: float = 0.0
+    # By calls in flight.
+    held: float = 0.0
+
+    @property
+    def room(self) -> float:
+        return self.limit - self.spent
+
+    @property
+    def name(self) -> str:
+        return {"day": "today's cap", "month": "this month's cap"}.get(self.scope, "the budget")
+
+    def command(self, value: str) -> str:
+        return f"`%llm budget {value}{f'/{self.scope}' * (self.scope in PERIODS)}`"
 
 
 class Reservation(NamedTuple):
@@ -47,77 +79,198 @@ class _PriceRange(NamedTuple):
 
 
 class Budget:
-    """Spending from before the limit was set counts, so setting it again grants nothing new."""
+    """Spending from before a limit was set counts, so setting it again grants nothing new."""
 
     def __init__(self) -> None:
-        self.limit: float | None = None
-        self._reserved: list[float] = []
-        self._waiting: list[asyncio.Future[None]] = []
+        # By ticket. A forked child's tickets are not its parent's.
+        self._reserved: dict[Ticket, float] = {}
+        self._queues: weakref.WeakKeyDictionary[object, tuple[asyncio.Lock, asyncio.Event]]
+        self._queues = weakref.WeakKeyDictionary()
+
+    @property
+    def limit(self) -> float | None:
+        """This kernel's."""
+        limit: float | None = settings.get("budget")
+        return limit
 
     @property
     def spent(self) -> float:
-        return ledger.most_spent()
+        """By this kernel and its workers. Blocks."""
+        ledger_file.catch_up()
+        try:
+            return max(self._read_spending().ended["kernel"], ledger.most_spent())
+        except Unusable:
+            return ledger.most_spent()
 
-    def set(self, usd: float | None) -> None:
-        if usd is not None and (
-            type(usd) is bool or not isinstance(usd, int | float) or not 0 <= usd < math.inf
-        ):
+    def set(self, usd: float | None, per: str | None = None) -> None:
+        if usd is not None and not is_amount(usd):
             given = usd if isinstance(usd, int | float) else f"a {type(usd).__name__}"
             raise InputError(
                 f"A budget is a number of US dollars, 0 or more, and cannot be {given}.",
                 "Write `set_budget(5)` or `%llm budget 5`.",
             )
-        self.limit = None if usd is None else float(usd)
-        self._wake()
+        if per is None:
+            settings.set("budget", None if usd is None else float(usd))
+        elif per in PERIODS:
+            saved_caps.save(per, usd)
+        else:
+            raise InputError(
+                f"A saved cap is for a day or a month, and not `{str(per)[:40]}`. Nothing was changed.",
+                'Write `%llm budget 50/month`, `%llm budget 5/day` or `set_budget(50, per="month")`.',
+            )
 
-    async def reserve(self, request: Request, route: Route) -> Reservation:
-        """Waits while calls in flight hold the room that this one needs."""
-        price = None if self.limit is None else _price_range(request, route)
-        while self.limit is not None and price:
-            room = self.limit - self.spent
-            least = price.fixed + price.least_tokens * price.per_token
-            if least > room:
-                lighten = "lower the quirk `max_searches`" if request.web else "shorten the prompt"
+    def caps(self) -> list[Cap]:
+        """Those in force, with nothing counted against them."""
+        limits: dict[str, float | None] = {"kernel": settings.own.get("budget")}
+        if is_worker():
+            limits = {"process": limits["kernel"], "kernel": settings.inherited("budget")}
+        every = (*limits.items(), *saved_caps.limits.items())
+        return [Cap(scope, limit) for scope, limit in every if limit is not None]
+
+    def standing(self) -> tuple[list[Cap], str]:
+        """The caps, and a caution or blank. Blocks. Raises `BudgetExceeded` if they cannot be checked."""
+        saved_caps.refresh()
+        if not (caps := self._known_caps()):
+            return [], ""
+        ledger_file.catch_up()
+        try:
+            spending = self._read_spending()
+        except Unusable as problem:
+            return self._counted_alone(caps, problem), ""
+        return self._counted(caps, spending), _clock_caution(caps, spending)
+
+    def foresee(self, request: Request, route: Route) -> int | None:
+        """The output limit that would be sent, once the calls in flight had ended. Blocks."""
+        if (price := self._price(request, route)) is None or not (caps := self.standing()[0]):
+            return request.max_tokens
+        return _fit(request, route, price, caps).max_tokens
+
+    async def reserve(self, request: Request, route: Route, ticket: Ticket, call: Call) -> int | None:
+        """Enters the call in the ledger's file, and returns its output limit.
+
+        Waits while calls in flight hold the room that it needs.
+        """
+        if price := self._price(request, route):
+            queue, released = self._queues.setdefault(
+                asyncio.get_running_loop(), (asyncio.Lock(), asyncio.Event())
+            )
+            async with queue:
+                while caps := self._known_caps():
+                    released.clear()
+                    if reservation := await self._try(request, route, price, caps, ticket, call):
+                        self._reserved[ticket] = reservation.cost
+                        return reservation.max_tokens
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                            await released.wait()
+        await ledger_file.enter(ticket, call)
+        return request.max_tokens
+
+    def release(self, ticket: Ticket) -> None:
+        if self._reserved.pop(ticket, None) and (queue := self._queues.get(asyncio.get_running_loop())):
+            queue[1].set()
+
+    async def _try(
+        self, request: Request, route: Route, price: _PriceRange, caps: list[Cap], ticket: Ticket, call: Call
+    ) -> Reservation | None:
+        """None if it must wait."""
+        granted: list[Reservation] = []
+
+        def decide(counted: list[Cap], caution: str = "") -> Call | None:
+            reservation = _fit(request, route, price, counted, caution)
+            if any(cap.held and reservation.cost > cap.room - cap.held for cap in counted):
+                return None
+            granted.append(reservation)
+            call.most_cost, call.started = reservation.cost, time.time()
+            return call
+
+        try:
+            await ledger_file.enter_if(
+                ticket, lambda spending: decide(self._counted(caps, spending), _clock_caution(caps, spending))
+            )
+        except Unusable as problem:
+            granted.clear()
+            if decide(self._counted_alone(caps, ledger_file.problem or problem)):
+                ledger_file.add(ticket, call)
+        return granted[0] if granted else None
+
+    def _price(self, request: Request, route: Route) -> _PriceRange | None:
+        """None if there is no cap, or the call costs nothing."""
+        if not (self.caps() or saved_caps.problem):
+            return None
+        try:
+            return _price_range(request, route)
+        except BudgetExceeded as refusal:
+            lift = " and ".join(cap.command("off") for cap in self._known_caps())
+            raise BudgetExceeded(refusal.cause, f"{refusal.remedy} To lift the cap, run {lift}.") from None
+
+    def _known_caps(self) -> list[Cap]:
+        if problem := saved_caps.problem:
+            raise BudgetExceeded(f"{problem.cause} Paid calls are refused.", problem.remedy)
+        return self.caps()
+
+    def _counted(self, caps: list[Cap], spending: Spending) -> list[Cap]:
+        """What this process has spent counts against its budget, even if the file has been emptied."""
+        own = ledger.most_spent()
+        ended = spending.ended | {"process": own}
+        ended["kernel"] = max(ended["kernel"], own)
+        running = spending.running | {"process": self._held_here()}
+        return [cap._replace(spent=ended[cap.scope], held=running[cap.scope]) for cap in caps]
+
+    def _counted_alone(self, caps: list[Cap], problem: object) -> list[Cap]:
+        """Without the file, a process can keep only to a budget of its own. Its workers then refuse."""
+        for cap in caps:
+            if cap.scope != ("process" if is_worker() else "kernel"):
                 raise BudgetExceeded(
-                    f"This call to {route.id} needs room for up to {dollars(least)}, "
-                    f"{shortfall(least, room)}. It was not sent.",
-                    f"Raise it with `%llm budget USD`, {lighten}, or use a cheaper model. {_LIFT}",
+                    f"Paid calls are refused, since {cap.name} cannot be checked. {problem}",
+                    f"To lift the cap, run {cap.command('off')}.",
                 )
-            roomy = price.wanted_tokens * price.per_token * _CALLS_AT_ONCE <= room
-            tokens = price.wanted_tokens if roomy else price.usual_tokens
-            if price.per_token:
-                tokens = min(tokens, max(price.least_tokens, int((room - price.fixed) / price.per_token)))
-            cost = price.fixed + tokens * price.per_token
-            if not self._reserved or cost <= room - sum(self._reserved):
-                self._reserved += [cost] if cost else []
-                return Reservation(min(tokens, request.max_tokens or tokens), cost)
-            self._waiting.append(turn := asyncio.get_running_loop().create_future())
-            await turn
-        return Reservation(request.max_tokens)
+        return [cap._replace(spent=ledger.most_spent(), held=self._held_here()) for cap in caps]
 
-    def release(self, reservation: Reservation) -> None:
-        if reservation.cost:
-            self._reserved.remove(reservation.cost)
-            self._wake()
+    def _held_here(self) -> float:
+        held = self._reserved.copy().items()
+        return sum(cost for ticket, cost in held if ticket.process == ledger_file.process)
 
-    def _wake(self) -> None:
-        """From any thread."""
-        waiting, self._waiting = self._waiting, []
-        for turn in waiting:
-            if not turn.done():
-                turn.get_loop().call_soon_threadsafe(_finish, turn)
+    def _read_spending(self) -> Spending:
+        kernel = kernel_id()
+        return ledger_file.read(lambda file: tables.spending(file, kernel))
 
 
-def shortfall(cost: float, room: float) -> str:
+def shortfall(cost: float, room: float, name: str = "the budget") -> str:
     """The difference is named, since two close amounts round to the same figure."""
     if room <= 0:
-        return "and nothing is left of the budget"
-    return f"which is {dollars(cost - room)} more than the {dollars(room)} that is left of the budget"
+        return f"and nothing is left of {name}"
+    return f"which is {dollars(cost - room)} more than the {dollars(room)} that is left of {name}"
 
 
-def _finish(turn: asyncio.Future[None]) -> None:
-    if not turn.done():
-        turn.set_result(None)
+def _fit(
+    request: Request, route: Route, price: _PriceRange, caps: list[Cap], caution: str = ""
+) -> Reservation:
+    """To the room that the tightest cap has left."""
+    cap = min(caps, key=lambda cap: cap.room)
+    room, least = cap.room, price.fixed + price.least_tokens * price.per_token
+    if least > room:
+        lighten = "lower the quirk `max_searches`" if request.web else "shorten the prompt"
+        raise BudgetExceeded(
+            f"This call to {route.id} needs room for up to {dollars(least)}, "
+            f"{shortfall(least, room, cap.name)}. It was not sent. {caution}".rstrip(),
+            f"Raise it with {cap.command('USD')}, {lighten}, or use a cheaper model. "
+            f"{cap.command('off')} lifts the cap.",
+        )
+    roomy = price.wanted_tokens * price.per_token * _CALLS_AT_ONCE <= room
+    tokens = price.wanted_tokens if roomy else price.usual_tokens
+    if price.per_token:
+        tokens = min(tokens, max(price.least_tokens, int((room - price.fixed) / price.per_token)))
+    return Reservation(min(tokens, request.max_tokens or tokens), price.fixed + tokens * price.per_token)
+
+
+def _clock_caution(caps: list[Cap], spending: Spending) -> str:
+    if not (spending.future_day and any(cap.scope in PERIODS for cap in caps)):
+        return ""
+    return (
+        f"The ledger has calls dated up to {spending.future_day}, so this machine's clock is or was wrong. "
+        "They count as today's until then, or until `%llm storage clear calls`."
+    )
 
 
 def _price_range(request: Request, route: Route) -> _PriceRange | None:
@@ -130,13 +283,13 @@ def _price_range(request: Request, route: Route) -> _PriceRange | None:
     if not route.quirks.takes_max_tokens:
         raise BudgetExceeded(
             f"{route.id} takes no output limit, so a budget cannot cap it. The call was not sent.",
-            f"Use another model. If your plan covers it, {_price_advice(route, '0', '0')} {_LIFT}",
+            f"Use another model. If your plan covers it, {_price_advice(route, '0', '0')}",
         )
     if rates is None:
         raise BudgetExceeded(
             f"{route.id} has no known price{f' on the `{tier}` tier' if tier else ''}, "
             "so a budget cannot cover it. The call was not sent.",
-            f"In US dollars per million tokens, {_price_advice(route, '1.0', '4.0')} {_LIFT}",
+            f"In US dollars per million tokens, {_price_advice(route, '1.0', '4.0')}",
         )
     fixed = bounds.most_cost(
         rates, request, Usage(input_tokens, web_searches=bounds.most_searches(request, route))
@@ -157,7 +310,7 @@ def _output_range(request: Request, route: Route) -> tuple[int, int, int]:
     if unbounded := unbounded or sorted(_UNBOUNDED_PARAMS & request.params.keys()):
         raise BudgetExceeded(
             f"With `--param {unbounded[0]}`, the cost of a call has no known bound. It was not sent.",
-            f"Leave it out. {_LIFT}",
+            "Leave it out.",
         )
     if given:
         limit = max(given.values())

@@ -1,5 +1,7 @@
 """What the ledger keeps of a prompt: digests, and an excerpt of where it left the one before."""
 
+import functools
+import hashlib
 from typing import Literal, NamedTuple
 
 from nbprovider.messages import Attachment, Citation, Part, Reasoning, Search, Span, Text, ToolCall
@@ -18,6 +20,10 @@ _LONGEST_KEY = 4096
 # Questions that share less than this are simply different questions.
 _LEAST_REPEATED_CHARACTERS = 400
 _CHARACTERS_PER_ATTACHMENT = 4 * TOKENS_PER_IMAGE
+_LONG_ENOUGH_TO_REMEMBER = 2000
+_DIGESTS_KEPT = 512
+# Stands for an excerpt in the ledger's file, which holds no text of a prompt.
+NOT_KEPT = "…"
 
 
 class Change(NamedTuple):
@@ -68,14 +74,14 @@ class Fingerprinter:
     def take(self, request: Request) -> tuple[Fingerprint, int]:
         """The prompt's fingerprint and its size in characters. It becomes the latest of its chat."""
         pieces = _head(request)
-        head = hash(tuple([piece.text for piece in pieces]))
+        head = functools.reduce(_followed_by, pieces, 1)
         head_characters = _size(pieces)
         whole, extends = head, 0
         for message in request.messages:
             section: Section = "question" if message is request.messages[-1] else "history"
             for part in message.parts:
                 pieces.append(piece := _piece(part, section))
-                whole = hash((whole, piece.text))
+                whole = _followed_by(whole, piece)
             if whole in self._digests:
                 extends = whole
 
@@ -95,6 +101,27 @@ class Fingerprinter:
         if len(self._latest) > _CHATS_KEPT:
             del self._latest[next(iter(self._latest))]
         return prompt, _size(pieces)
+
+
+_long_digests: dict[int, int] = {}
+
+
+def _digest(content: str | bytes) -> int:
+    """The same in every process. `hash` is not, but its object keeps it, so it finds a repeat at once."""
+    is_long = len(content) > _LONG_ENOUGH_TO_REMEMBER
+    if is_long and (known := _long_digests.get(hash(content))):
+        return known
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    digest = int.from_bytes(hashlib.sha256(data).digest()[:7])
+    if is_long:
+        if len(_long_digests) >= _DIGESTS_KEPT:
+            _long_digests.clear()
+        _long_digests[hash(content)] = digest
+    return digest
+
+
+def _followed_by(digest: int, piece: _Piece) -> int:
+    return (digest * 1_000_003 + _digest(piece.text)) % (2**61 - 1)
 
 
 def _size(pieces: list[_Piece]) -> int:
@@ -133,7 +160,7 @@ def _piece(part: Part, section: Section) -> _Piece:
 
 
 def _stand_in(attachment: Attachment) -> str:
-    return f"[{attachment.media_type}, {len(attachment.data):,} bytes, {hash(attachment.data) % 2**32:08x}]"
+    return f"[{attachment.media_type}, {len(attachment.data):,} bytes, {_digest(attachment.data):x}]"
 
 
 def _first_change(earlier: list[_Piece], pieces: list[_Piece]) -> Change | None:

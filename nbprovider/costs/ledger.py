@@ -1,4 +1,4 @@
-"""Every call that this process has made to a model."""
+"""A call to a model, and those that this process has made. `ledger_file.py` has every process's."""
 
 import functools
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from nbprovider.reply import Usage
 from nbprovider.request import CachePolicy
 from nbprovider.wire.caching import CacheRules
 
-Outcome = Literal["ok", "truncated", "rejected", "broken", "stopped"]
+Outcome = Literal["ok", "truncated", "rejected", "broken", "stopped", "running", "killed"]
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +41,9 @@ class Call:
     cache_rules: CacheRules = field(repr=False)
     prompt: Fingerprint = field(repr=False)
     characters: int = field(repr=False)
+    # The path of the notebook or script, if it is known.
+    notebook: str | None = None
+    process: int = 0
 
 
 class Ledger:

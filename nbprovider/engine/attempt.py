@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call, Outcome
+from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.metering import start_call
 from nbprovider.engine.plan import Plan
 from nbprovider.errors import BrokenStream, ConfigError, OutputTruncated, TimedOut, Unreachable
@@ -81,10 +82,13 @@ class Attempt:
                 output_characters=0 if self._outcome == "ok" and decoder.usage else decoder.output_characters,
             )
             calls.append(call)
+            await meter.settle()
 
         message = Message("assistant", parts, Origin(route.provider.name, route.wire, route.model, prefix))
         cut_by_budget = decoder.stop == "length" and meter.max_tokens != request.max_tokens
         notes = list(decoder.notes)
+        # A job says this once, in its summary.
+        notes += [] if request.purpose == "row" else ledger_file.news()
         if cut_by_budget:
             notes.append(f"the budget set --max-tokens {meter.max_tokens}")
         is_sampled_while_reasoning = request.temperature is not None and request.effort != "none"

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.run import Run
@@ -30,6 +31,7 @@ def runs_beside(run: Run, rivals: Sequence[str]) -> list[Run]:
             # A model named twice gives two answers, which must not share one stored answer.
             salt="again" * models[:position].count(model),
             notes=() if position else run.notes,
+            request=replace(run.request, purpose="comparison") if position else run.request,
         )
         for position, model in enumerate(models)
     ]

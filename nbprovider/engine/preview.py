@@ -1,5 +1,6 @@
 """A request as it would be sent, for --dry-run."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -49,8 +50,8 @@ async def preview(run: Run) -> Preview:
     plan = prepare(request, route)
     notes += plan.notes
     try:
-        budget.release(reservation := await budget.reserve(plan.request, route))
-        plan = plan._replace(request=replace(plan.request, max_tokens=reservation.max_tokens))
+        max_tokens = await asyncio.to_thread(budget.foresee, plan.request, route)
+        plan = plan._replace(request=replace(plan.request, max_tokens=max_tokens))
     except BudgetExceeded as refusal:
         notes += [] if stored else [f"The budget would refuse it. {refusal.cause} {refusal.remedy}"]
     masked = route.provider._replace(headers=dict.fromkeys(route.provider.headers, MASK))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbprovider.costs.bill import Bill
+from nbprovider.costs.caps import saved_caps
 from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call
 from nbprovider.engine.options import Options
@@ -67,6 +68,10 @@ class Run:
     messages: tuple[Message, ...] = field(default=(), init=False)
     # Each model turn that had no store to go to, should replay be turned on later.
     unstored: list[tuple[Request, Reply]] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        # Here, on the caller's thread, as the rest of the settings are read.
+        saved_caps.refresh()
 
     @property
     def bill(self) -> Bill:

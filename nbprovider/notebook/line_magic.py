@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbprovider.commands.table import COMMANDS, find
-from nbprovider.notebook.commands import chats, sources, spending  # noqa: F401
+from nbprovider.notebook.commands import chats, sources  # noqa: F401
 from nbprovider.notebook.commands.views import VIEWS, console_of
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session

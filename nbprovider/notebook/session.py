@@ -8,6 +8,7 @@ from nbprovider.notebook.page.hosts import PageReader
 from nbprovider.notebook.page.model import Page
 from nbprovider.notebook.page.runs import CellRun, RunLog
 from nbprovider.runtime.attribution import current_cell
+from nbprovider.runtime.workers import settings
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -66,6 +67,8 @@ class Session:
         """Whichever way a cell makes them. It enters the history only after `before_cell`."""
         if history := self.shell.history_manager:
             current_cell.set(f"In[{len(history.input_hist_raw) - is_in_history}]")
+        path = self.reader.file.path()
+        settings.set("notebook", path and str(path))
 
     @property
     def can_ask_user(self) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from nbprovider.errors import ConfigError
@@ -11,15 +10,15 @@ from nbprovider.providers.config import Config
 from nbprovider.providers.model_rules import quirks_for
 from nbprovider.providers.provider import Provider
 from nbprovider.redaction import has_key_shape
+from nbprovider.runtime.workers import settings
 from nbprovider.spelling import mistyped, nearest, suggest
 from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.target import WireName
 
-# The Active model that this process keeps, so that one notebook never reroutes another.
-_kept: dict[Path, "Kept"] = {}
-
 
 class Kept(NamedTuple):
+    """The Active model that a kernel and its workers keep, so that one notebook never reroutes another."""
+
     model_id: str
     # Picked in this process, rather than fixed by its first request.
     chosen: bool
@@ -121,19 +120,23 @@ def provider_named(config: Config, name: str) -> Provider:
 
 def active_id(config: Config) -> str:
     """`provider/model`, or a provider's name until a request or `use` has fixed the model."""
-    kept = _kept.get(config.path)
+    kept = kept_active(config)
     return kept.model_id if kept else default_provider_name(config)
 
 
 def kept_active(config: Config) -> Kept | None:
-    return _kept.get(config.path)
+    """What a kernel chooses outranks what a worker's first request fixed."""
+    if chosen := settings.get(f"chosen model in {config.path}"):
+        return Kept(chosen, True)
+    first = settings.get(f"first model in {config.path}")
+    return Kept(first, False) if first else None
 
 
 def keep_active(config: Config, model_id: str | None, *, chosen: bool = False) -> None:
-    if model_id is None:
-        _kept.pop(config.path, None)
-    else:
-        _kept[config.path] = Kept(model_id, chosen)
+    if chosen or model_id is None:
+        settings.set(f"chosen model in {config.path}", model_id)
+    if not chosen:
+        settings.set(f"first model in {config.path}", model_id)
 
 
 def default_provider_name(config: Config) -> str:

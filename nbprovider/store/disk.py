@@ -15,6 +15,7 @@ _Queue = queue.SimpleQueue[tuple[Callable[[], Any], concurrent.futures.Future[An
 
 # Work that has taken this long is no longer waited for. It still goes on.
 PATIENCE_SECONDS = 3.0
+NO_ANSWER = "it is locked, or its disk does not answer"
 _EXIT_SECONDS = 10.0
 
 
@@ -52,11 +53,22 @@ class DiskThread:
         # Nobody is left to hear of a failure after we stop waiting.
         outcome.add_done_callback(lambda done: done.exception())
         while not outcome.done():
-            busy = time.monotonic() - (self._busy_since or time.monotonic())
-            if busy >= PATIENCE_SECONDS:
-                raise Unusable("it is locked, or its disk does not answer")
-            await asyncio.wait([outcome], timeout=PATIENCE_SECONDS - busy)
+            if self.is_stuck:
+                raise Unusable(NO_ANSWER)
+            await asyncio.wait([outcome], timeout=PATIENCE_SECONDS - self._busy_seconds)
         return outcome.result()
+
+    @property
+    def is_started(self) -> bool:
+        return self._thread is not None
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._busy_seconds >= PATIENCE_SECONDS
+
+    @property
+    def _busy_seconds(self) -> float:
+        return time.monotonic() - (self._busy_since or time.monotonic())
 
     def finish(self) -> None:
         """Block a little for the work submitted so far."""

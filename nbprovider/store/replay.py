@@ -4,11 +4,22 @@ import os
 from pathlib import Path
 
 from nbprovider.errors import ReplayError
+from nbprovider.runtime.workers import settings
 
 
-class Replay:
-    folder: Path | None = None
-    offline = False
+class _ReplayMode:
+    """A worker's is its kernel's."""
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(mode["folder"]) if (mode := settings.get("replay")) else None
+
+    @property
+    def offline(self) -> bool:
+        return bool((mode := settings.get("replay")) and mode["offline"])
+
+
+Replay = _ReplayMode()
 
 
 def replay(folder: str | os.PathLike[str] | None, *, offline: bool = False) -> None:
@@ -18,4 +29,4 @@ def replay(folder: str | os.PathLike[str] | None, *, offline: bool = False) -> N
         raise ReplayError(
             f"{path} is not a folder.", "Check the path. Without --offline, a new folder is made."
         )
-    Replay.folder, Replay.offline = path, offline and path is not None
+    settings.set("replay", path and {"folder": str(path), "offline": bool(offline)})

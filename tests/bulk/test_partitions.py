@@ -1,18 +1,18 @@
-import traceback
-
 import cloudpickle
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from pydantic import BaseModel
 
+from nbprovider import usage
 from nbprovider.bulk.mapping import map
 from nbprovider.costs.budget import budget
 from nbprovider.errors import BudgetExceeded, ConfigError, InputError
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import keep_active
-from tests.bulk.echo import echoing
+from tests.bulk.echo import PRICES, echoing
 from tests.fakes import Fail, Say
 from tests.support.providers import KEY
 
@@ -31,7 +31,7 @@ def test_two_worker_processes_use_the_callers_model_and_their_own_key(connect, p
 
         return len(ledger.calls)
 
-    default, chosen = echoing(connect), echoing(connect, name="chosen")
+    default, chosen = echoing(connect), echoing(connect, name="chosen", prices=PRICES)
     keep_active(load_config(), "chosen/large", chosen=True)
     labels = map("@guide @text", partitioned, let={"guide": "Label", "my_key": KEY})
     assert KEY.encode() not in cloudpickle.dumps(dict(labels.__dask_graph__()))
@@ -48,13 +48,15 @@ def test_two_worker_processes_use_the_callers_model_and_their_own_key(connect, p
         assert (len(calls), sum(calls.values()), calls_made()) == (2, 40, 0)
 
         late = map("Again: @text", partitioned)
-        budget.set(1)
-        with pytest.raises(Exception) as refusal:
+        assert len(usage()) == 40
+        budget.set(0)
+        with pytest.raises(BudgetExceeded, match="nothing is left of the budget"):
             late.compute()
-        assert "A budget is set" in "".join(traceback.format_exception(refusal.value))
+        budget.set(1)
+        assert len(late.compute()) == 40
     assert result.tolist() == [f"<Label {text}>" for text in FRAME.text]
     assert result.index.tolist() == FRAME.index.tolist()
-    assert [seen.model for seen in chosen.requests] == ["large"] * 40
+    assert [seen.model for seen in chosen.requests] == ["large"] * 80
     assert not default.requests
 
 
@@ -88,7 +90,18 @@ def test_nothing_is_sent_past_a_guard(connect, partitioned):
     connect.configure()
     with pytest.raises(ConfigError, match="base_url"):
         labels.compute()
-    budget.set(100)
-    with pytest.raises(BudgetExceeded, match="cannot cap what Dask workers spend"):
-        map("@text", partitioned)
+    assert not server.requests
+
+
+@pytest.mark.parametrize("per", [None, "month"])
+def test_a_worker_that_cannot_share_the_ledger_refuses_under_a_cap(
+    connect, partitioned, per, monkeypatch, tmp_path
+):
+    server = echoing(connect, prices=PRICES)
+    labels = map("@text", partitioned)
+    budget.set(100, per)
+    sent = cloudpickle.dumps(dict(labels.__dask_graph__()))
+    monkeypatch.setenv("NBPROVIDER_HOME", str(tmp_path))
+    with pytest.raises(BudgetExceeded, match="another machine"):
+        dask.get(cloudpickle.loads(sent), labels.__dask_keys__())
     assert not server.requests

@@ -51,7 +51,7 @@ def test_setup_is_a_short_dialogue(run):
     ("words", "cause"),
     [
         (["stats"], "Did you mean `nbprovider status`?"),
-        (["usage"], "run only in a notebook"),
+        (["reset"], "run only in a notebook"),
         (["use"], "Write: nbprovider use MODEL"),
         (["use", "olama/x"], "Did you mean `ollama/x`?"),
         (["fast", "maybe"], "`on` or `off`"),

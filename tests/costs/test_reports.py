@@ -36,11 +36,11 @@ def test_the_report_needs_no_pandas_and_never_shows_unknown_as_zero(mixed_calls,
     monkeypatch.setitem(sys.modules, "pandas", None)
     text = report_text(*usage_report())
     lines = {line.split()[0]: line for line in text.splitlines() if line}
-    assert lines["anthropic/claude-sonnet-5-6"].endswith("$0.03 + 1 unknown")
+    assert lines["anthropic/claude-sonnet-5-6"].endswith("at most $0.05")
     assert lines["gateway/small"].endswith("  unknown")
     assert lines["ollama/llama3.1"].endswith("free")
     assert lines["Total"].endswith("$0.03 + 2 unknown")
-    assert "1 call ended with no token count, and cost at most $" in text
+    assert "The exact cost of 1 call is not known" in text
     assert "No price is known for `gateway/small`." in text
     assert "leaves out calls to `gateway/small`" in report_text(*set_budget("5"))
     with pytest.raises(ConfigError, match="pip install pandas"):

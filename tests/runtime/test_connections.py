@@ -62,7 +62,8 @@ nbprovider.ask("hi")
 before = resources()
 for n in range(200):
     asyncio.run(client.complete("hi")) if n % 2 else nbprovider.ask("hi")
-print(resources() == before == (2, 1))
+# The caller's thread, the loop's and the ledger's.
+print(resources() == before == (3, 1))
 """
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("True\n", "")

@@ -93,27 +93,27 @@ class _History:
         self._first: dict[tuple[CacheScope | None, int], SentCall] = {}
         self._latest: dict[tuple[CacheScope | None, int], SentCall] = {}
         self._used: dict[tuple[CacheScope, int], float] = {}
-        self._in_chat: dict[tuple[str | None, str], SentCall] = {}
+        self._in_chat: dict[tuple[int, str | None, str], SentCall] = {}
 
     def add(self, sent: SentCall) -> None:
         prompt, scope = sent.call.prompt, sent.scope
         for digest in (prompt.head, prompt.whole):
-            self._latest[scope, digest] = self._latest[None, digest] = sent
+            for holder in _holders(sent):
+                self._latest[holder, digest] = sent
             if (first := self._first.get((scope, digest))) is None or sent.readable_at < first.readable_at:
                 self._first[scope, digest] = sent
         for digest in (prompt.head, prompt.whole, prompt.extends):
             self._used[scope, digest] = sent.call.started
-        self._in_chat[sent.call.chat, sent.call.purpose] = sent
+        self._in_chat[sent.thread] = sent
 
     def previous(self, sent: SentCall) -> SentCall | None:
-        return self._in_chat.get((sent.call.chat, sent.call.purpose))
+        return self._in_chat.get(sent.thread)
 
     def prefix(self, sent: SentCall) -> _Prefix | None:
         prompt = sent.call.prompt
         for digest in (prompt.extends, prompt.head if prompt.head_characters else 0):
-            if digest and (
-                latest := self._latest.get((sent.scope, digest)) or self._latest.get((None, digest))
-            ):
+            senders = (self._latest.get((holder, digest)) for holder in _holders(sent))
+            if digest and (latest := next(filter(None, senders), None)):
                 first = self._first[latest.scope, digest]
                 if digest != prompt.extends:
                     tokens = sent.tokens_in(prompt.head_characters)
@@ -130,6 +130,11 @@ class _History:
         return sent.call.started - used
 
 
+def _holders(sent: SentCall) -> tuple[CacheScope | None, ...]:
+    """A model that is being compared is meant to be another one, so only its own cache counts."""
+    return (sent.scope,) if sent.call.purpose == "comparison" else (sent.scope, None)
+
+
 def find_misses(calls: list[SentCall]) -> list[Miss]:
     """The first use of a text is no miss: nothing could have held it."""
     history, misses = _History(), []
@@ -143,6 +148,8 @@ def find_misses(calls: list[SentCall]) -> list[Miss]:
 
 def _judge(sent: SentCall, history: _History) -> Miss | None:
     prefix, previous = history.prefix(sent), history.previous(sent)
+    if previous and sent.call.purpose == "comparison" and previous.scope != sent.scope:
+        previous = None
     change = sent.call.prompt.change if previous else None
     if (usage := sent.usage) is None:
         repeats = change and change.repeated > 4 * _SLACK_TOKENS

@@ -1,15 +1,17 @@
 """`%llm cache probe`: a small live experiment on one model's prompt cache."""
 
+import asyncio
 import random
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from nbprovider.costs.bill import Bill
 from nbprovider.costs.budget import budget, shortfall
 from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.money import dollars
 from nbprovider.costs.rates import assumed_rates, is_local
-from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts, total_cost
+from nbprovider.costs.reports import TOKEN_COLUMNS, amount, data_frame, percent, token_counts
 from nbprovider.diagnostics.cache.reports import Analysis, ChartedCall
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.run import Run
@@ -55,8 +57,8 @@ class ProbeReading(NamedTuple):
 
 
 class CacheProbe(Analysis):
-    def __init__(self, readings: list[ProbeReading], why_unfinished: str = "") -> None:
-        self.readings, self._why_unfinished = readings, why_unfinished
+    def __init__(self, readings: list[ProbeReading], bill: Bill, why_unfinished: str = "") -> None:
+        self.readings, self._bill, self._why_unfinished = readings, bill, why_unfinished
 
     def bars(self) -> list[ChartedCall]:
         return [
@@ -72,10 +74,9 @@ class CacheProbe(Analysis):
         steps = [reading.step.capitalize() for reading in next(iter(by_size.values()))]
         rows = [(f"{size:,}", *map(_outcome, readings)) for size, readings in by_size.items()]
         title = f"{self.readings[0].reply.model}: the share of input read from the cache, and the first token"
-        cost = total_cost([reading.reply.cost for reading in self.readings])
         return [
             ReportTable(("Prefix tokens", *steps), rows, title),
-            f"{self._conclusion()} Cost of the probe: {cost}.",
+            f"{self._conclusion()} Cost of the probe: {self._bill.cost_text}.",
             *([Caveat(self._why_unfinished)] if self._why_unfinished else []),
         ]
 
@@ -109,7 +110,7 @@ async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None =
             f"`sizes` must be 1 to {_MOST_SIZES} token counts, each from 1 to {_LARGEST_SIZE:,}."
         )
     plan = [(size, *step) for size in sorted(set(sizes)) for step in _steps(size, route)]
-    emit(Notice(_priced([request for *_, request in plan], route)))
+    emit(Notice(await asyncio.to_thread(_priced, [request for *_, request in plan], route)))
 
     def pass_on(event: Event) -> None:
         if isinstance(event, Notice | Progress | Waiting):
@@ -117,16 +118,19 @@ async def probe_job(model: str | None, emit: Emit, sizes: Sequence[int] | None =
 
     guard = SpendGuard(_MOST_WITHOUT_BUDGET, _ALLOW) if budget.limit is None else None
     readings: list[ProbeReading] = []
+    bill = Bill()
     for number, (size, step, request) in enumerate(plan, 1):
         emit(Progress(f"Call {number} of {len(plan)}: {size:,} tokens, {step}"))
+        run = Run(request, choose(route.id), single_turn=True, guard=guard)
         try:
-            reply = await answer(Run(request, choose(route.id), single_turn=True, guard=guard), pass_on)
+            reply = await answer(run, pass_on)
         except BudgetExceeded as refusal:
             if not readings:
                 raise
-            return CacheProbe(readings, f"{refusal.cause} {refusal.remedy}")
+            return CacheProbe(readings, bill, f"{refusal.cause} {refusal.remedy}")
+        bill.add(run.calls)
         readings.append(ProbeReading(size, step, reply))
-    return CacheProbe(readings)
+    return CacheProbe(readings, bill)
 
 
 def cache_probe(model: str | None = None, sizes: Sequence[int] | None = None) -> CacheProbe:

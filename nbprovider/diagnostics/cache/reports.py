@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
+from nbprovider.costs.bill import Bill
+from nbprovider.costs.fingerprints import NOT_KEPT
 from nbprovider.costs.money import dollars
 from nbprovider.costs.rates import Rates
 from nbprovider.costs.reports import (
@@ -58,21 +60,22 @@ class Analysis(ABC):
 class CacheSummary(Analysis):
     """`hit_rate` is the share of input tokens read. `saved` is in US dollars, net of write premiums."""
 
-    def __init__(self, calls: list[SentCall]) -> None:
+    def __init__(self, calls: list[SentCall], since: str | None = None) -> None:
+        self._no_calls = _no_calls(since)
         self._calls = [sent for sent in calls if sent.call.usage]
         self._reporting = [(sent, usage) for sent in calls if (usage := sent.usage)]
         self._silent = sum(sent.call.outcome == "ok" and not sent.usage for sent in calls)
         self._savings = [_saving(sent) for sent, _ in self._reporting]
-        self.usage = sum((usage for _, usage in self._reporting), Usage())
+        self.usage = Bill(sent.call for sent, _ in self._reporting).usage or Usage()
         self.hit_rate = self.usage.cached_input_tokens / self.usage.input_tokens if self._reporting else None
         known = [saving for saving in self._savings if saving is not None]
         self.saved = sum(known) if known else None
 
     def bars(self) -> list[ChartedCall]:
-        cells = Counter(cell for cell, _ in {(sent.call.cell, sent.scope.model) for sent in self._calls})
+        cells = Counter(place for place, _ in {(sent.place, sent.scope.model) for sent in self._calls})
 
         def label(sent: SentCall) -> str:
-            return _place(sent) + (f" {sent.scope.model}" if cells[sent.call.cell] > 1 else "")
+            return sent.place + (f" {sent.scope.model}" if cells[sent.place] > 1 else "")
 
         return [
             ChartedCall(label(sent), usage, sent.call.first_token_seconds)
@@ -83,7 +86,7 @@ class CacheSummary(Analysis):
     def report(self) -> list[Block]:
         silent = f"{counted(self._silent, 'call')} came with no cache counts, so hits there cannot be seen."
         if self.hit_rate is None:
-            return [silent if self._silent else NO_CALLS]
+            return [silent if self._silent else self._no_calls]
         usage = self.usage
         rows = [
             ("Hit rate", f"{percent(self.hit_rate)} of the input of {counted(len(self._reporting), 'call')}"),
@@ -98,7 +101,7 @@ class CacheSummary(Analysis):
         return [ReportTable((), [row for row in rows if row[1]]), *([silent] if self._silent else [])]
 
     def frame(self) -> "pd.DataFrame":
-        columns = f"call cell model {TOKEN_COLUMNS} first_token_seconds saved"
+        columns = f"call notebook cell model {TOKEN_COLUMNS} first_token_seconds saved"
         rows = (
             (*_identity(sent), *token_counts(sent.call.usage), sent.call.first_token_seconds, _saving(sent))
             for sent in self._calls
@@ -126,13 +129,14 @@ class CacheSummary(Analysis):
 
 
 class CacheWhy(Analysis):
-    def __init__(self, calls: list[SentCall]) -> None:
+    def __init__(self, calls: list[SentCall], since: str | None = None) -> None:
+        self._no_calls = _no_calls(since)
         self._checked = len(calls)
         self.misses = find_misses(calls)
 
     def report(self) -> list[Block]:
         if not self._checked:
-            return [NO_CALLS]
+            return [self._no_calls]
         if not self.misses:
             return [
                 f"No cache faults in {counted(self._checked, 'call')}. The first use of a text is not one."
@@ -150,7 +154,7 @@ class CacheWhy(Analysis):
         worst = sorted(alike.items(), key=lambda item: -sum(miss.tokens or 0 for miss in item[1]))
         for (cause, fix), misses in worst[:_FIXES_SHOWN]:
             blocks.append(f"{cause.capitalize()} ({_losses(misses)}). {fix}")
-            if change := misses[-1].change:
+            if (change := misses[-1].change) and NOT_KEPT not in (change.before, change.after):
                 lines = [(sign, text) for sign, text in (("-", change.before), ("+", change.after)) if text]
                 blocks.append(Code("\n".join(f"{sign} {_one_line(text)}" for sign, text in lines), "diff"))
         blocks.append(
@@ -160,7 +164,7 @@ class CacheWhy(Analysis):
         return blocks
 
     def frame(self) -> "pd.DataFrame":
-        columns = "call cell model cause detail basis provider_reason source before after fix"
+        columns = "call notebook cell model cause detail basis provider_reason source before after fix"
         return data_frame(f"{columns} tokens_lost cost", map(_miss_record, self.misses)).set_index("call")
 
 
@@ -174,7 +178,8 @@ class Repriced(NamedTuple):
 class CacheWhatIf(Analysis):
     """`policies` holds each policy and `actual`. `recommended` is None if no call can be repriced."""
 
-    def __init__(self, calls: list[SentCall]) -> None:
+    def __init__(self, calls: list[SentCall], since: str | None = None) -> None:
+        self._no_calls = _no_calls(since)
         priced = [sent for sent in calls if sent.rules.marked and sent.usage and sent.call.rates]
         self._calls = sorted(priced, key=lambda sent: sent.call.started)
         self._all_calls = calls
@@ -191,7 +196,7 @@ class CacheWhatIf(Analysis):
     def report(self) -> list[Block]:
         reason = "the provider decides what to cache, or the price or the token counts are unknown"
         if self.recommended is None:
-            return [f"No call can be repriced: {reason}." if self._left_out else NO_CALLS]
+            return [f"No call can be repriced: {reason}." if self._left_out else self._no_calls]
         beyond_policy = [miss for miss in find_misses(self._all_calls) if miss.cause not in _NOT_THE_CALLS]
         rows = [
             (
@@ -235,23 +240,23 @@ class CacheWhatIf(Analysis):
         return Repriced(sum(usages, Usage()), sum(map(Rates.input_cost, rates, usages)))
 
 
-def cache_summary() -> CacheSummary:
-    """Tokens read, written and uncached in this kernel, and what the cache saved."""
-    return CacheSummary(sent_calls())
+def cache_summary(since: str | None = None) -> CacheSummary:
+    """Tokens read, written and uncached, and what the cache saved: here, or anywhere `since` such as "7d"."""
+    return CacheSummary(sent_calls(since), since)
 
 
-def cache_why() -> CacheWhy:
+def cache_why(since: str | None = None) -> CacheWhy:
     """Each call that paid again for text sent before: the cause, the loss and the fix."""
-    return CacheWhy(sent_calls())
+    return CacheWhy(sent_calls(since), since)
 
 
-def cache_whatif() -> CacheWhatIf:
-    """This kernel's calls, repriced under each cache policy."""
-    return CacheWhatIf(sent_calls())
+def cache_whatif(since: str | None = None) -> CacheWhatIf:
+    """The calls, repriced under each cache policy."""
+    return CacheWhatIf(sent_calls(since), since)
 
 
-def _identity(sent: SentCall) -> tuple[int, str | None, str]:
-    return sent.number, sent.call.cell, sent.scope.model
+def _identity(sent: SentCall) -> tuple[int, str | None, str | None, str]:
+    return sent.number, sent.call.notebook, sent.call.cell, sent.scope.model
 
 
 def _saving(sent: SentCall) -> float | None:
@@ -260,8 +265,8 @@ def _saving(sent: SentCall) -> float | None:
     return rates.input_cost(Usage(usage.input_tokens)) - rates.input_cost(usage)
 
 
-def _place(sent: SentCall) -> str:
-    return sent.call.cell or f"call {sent.number}"
+def _no_calls(since: str | None) -> str:
+    return NO_CALLS if since is None else f"No model has been called on this machine in that time ({since})."
 
 
 def _repeats(misses: list[Miss]) -> list[list[Miss]]:
@@ -270,7 +275,7 @@ def _repeats(misses: list[Miss]) -> list[list[Miss]]:
     for miss in misses:
         call = miss.sent.call
         where = call.cell or call.purpose == "row" or f"call {miss.sent.number}"
-        groups.setdefault((where, call.model, miss.cause, fix_for(miss)), []).append(miss)
+        groups.setdefault((call.process, where, call.model, miss.cause, fix_for(miss)), []).append(miss)
     return list(groups.values())
 
 
@@ -288,7 +293,7 @@ def _miss_row(misses: list[Miss]) -> tuple[str | Chip, ...]:
     miss = misses[-1]
     harmless = miss.cause in ("below minimum", "not reported")
     return (
-        _place(miss.sent) + (f" (×{len(misses):,})" if len(misses) > 1 else ""),
+        miss.sent.place + (f" (×{len(misses):,})" if len(misses) > 1 else ""),
         Chip(miss.cause, "quiet" if harmless else "warn"),
         what_happened(miss),
         "unknown" if miss.tokens is None else f"{sum(each.tokens or 0 for each in misses):,}",

@@ -1,8 +1,11 @@
 """The calls that a model read, as its cache saw them."""
 
+import time
+from pathlib import PurePath
 from typing import NamedTuple
 
-from nbprovider.costs.ledger import Call, ledger
+from nbprovider.costs.history import calls_since, kernel_calls, start_of
+from nbprovider.costs.ledger import Call
 from nbprovider.costs.rates import STANDARD_TIERS
 from nbprovider.reply import Usage
 from nbprovider.wire.caching import CacheRules
@@ -22,6 +25,22 @@ class SentCall(NamedTuple):
     number: int
     call: Call
     scope: CacheScope
+    # Whether it stands among other kernels' calls.
+    is_past: bool = False
+
+    @property
+    def place(self) -> str:
+        """A cell's number means something only within one run of one notebook."""
+        cell = self.call.cell or f"call {self.number}"
+        if not self.is_past:
+            return cell
+        day = time.strftime("%b %d", time.localtime(self.call.started))
+        return " ".join(filter(None, (day, PurePath(self.call.notebook or "").name, cell)))
+
+    @property
+    def thread(self) -> tuple[int, str | None, str]:
+        """A prompt's `change` is from the call before it in this."""
+        return self.call.process, self.call.chat, self.call.purpose
 
     @property
     def rules(self) -> CacheRules:
@@ -44,11 +63,12 @@ class SentCall(NamedTuple):
         return round(usage.input_tokens * characters / whole) if usage and whole else 0
 
 
-def sent_calls() -> list[SentCall]:
+def sent_calls(since: str | None = None) -> list[SentCall]:
     """Without refused requests, and without probes and smoke tests, which miss on purpose."""
+    calls = kernel_calls() if since is None else calls_since(start_of(since))
     return [
-        SentCall(number, call, _scope(call))
-        for number, call in enumerate(ledger.calls[:], 1)
+        SentCall(number, call, _scope(call), since is not None)
+        for number, call in enumerate(calls, 1)
         if call.outcome != "rejected" and call.purpose not in ("probe", "smoke")
     ]
 

@@ -7,8 +7,9 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from nbprovider import errors
+from nbprovider.costs.bill import Bill
 from nbprovider.costs.ledger import Call
-from nbprovider.costs.money import dollars
+from nbprovider.costs.reports import counted
 from nbprovider.diagnostics.smoke.checks import CHECKS, CheckOutcome
 from nbprovider.diagnostics.smoke.privacy import public_model, public_text
 from nbprovider.diagnostics.smoke.subject import Subject
@@ -80,22 +81,10 @@ class SmokeReport:
         ]
 
     def _spending(self) -> str:
-        calls = [call for call in self.calls if call.outcome != "rejected"]
-        if not calls:
-            return "No call was billed."
-        usages = [call.usage for call in calls if call.usage]
-        told = [f"{len(calls)} call{'s' * (len(calls) > 1)}"]
-        if usages:
-            total = sum(usages[1:], usages[0])
-            told.append(f"{total.input_tokens:,} tokens in, {total.output_tokens:,} out")
-        bounds = [call.most_cost for call in calls if call.cost is None]
-        known = sum(call.cost or 0.0 for call in calls)
-        if None not in bounds:
-            rest = sum(filter(None, bounds))
-            told.append(f"at most {dollars(known + rest)}" if rest else dollars(known))
-        else:
-            told.append(f"{dollars(known)}, and {len(bounds)} of unknown cost" if known else dollars(None))
-        return " · ".join(told)
+        bill = Bill(self.calls)
+        return (
+            f"{counted(bill.count, 'call')} · {bill.tokens_and_cost}" if bill.count else "No call was billed."
+        )
 
     def __repr__(self) -> str:
         return report_text(*self.report())

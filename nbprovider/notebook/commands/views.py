@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from nbprovider.commands import choices, dialogue, everywhere, models
+from nbprovider.commands import choices, dialogue, everywhere, models, spending
 from nbprovider.commands.login import login_provider
 from nbprovider.commands.table import COMMANDS, help_table
 from nbprovider.notebook.cell_options import OPTIONS
+from nbprovider.notebook.commands import spending as kernel_spending
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.notebook.session import Session
@@ -102,4 +103,10 @@ VIEWS: dict[Callable[..., Report], Callable[..., Any]] = {
     dialogue.login_command: _login,
     models.models: _models,
     choices.fast: _fast,
+    spending.usage: kernel_spending.usage,
+    spending.budget: kernel_spending.budget,
+    spending.cache: kernel_spending.cache,
+    spending.why: kernel_spending.why,
+    spending.whatif: kernel_spending.whatif,
+    spending.probe: kernel_spending.probe,
 }

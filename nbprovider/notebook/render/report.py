@@ -1,5 +1,6 @@
 """Shows what a command has to say."""
 
+import math
 from typing import TYPE_CHECKING
 
 from nbprovider.notebook.render.highlight import code_block
@@ -7,13 +8,14 @@ from nbprovider.notebook.render.markup import sentence
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.redaction import mask
-from nbprovider.report import Block, Chip, Code, ReportTable, TableCell, encodable, report_text
+from nbprovider.report import Block, ChartBar, Chip, Code, ReportTable, TableCell, encodable, report_text
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _TONES = {"good": "67,160,71", "bad": "229,57,53", "warn": "251,160,0", "quiet": "128,128,128"}
 _CELL = "text-align:left;vertical-align:top;padding:0.3em 0.8em"
+_BAR = "display:inline-block;vertical-align:middle;height:12px;background-color:rgb(47,128,237)"
 _CHIP = "padding:0.1em 0.6em;border-radius:1em;white-space:nowrap"
 
 
@@ -45,6 +47,8 @@ def _table_html(table: ReportTable) -> str:
 
 
 def _cell_html(cell: TableCell) -> str:
+    if isinstance(cell, ChartBar):
+        return f'<td style="{_CELL}"><span style="{_BAR};width:{math.ceil(200 * cell.length)}px"></span></td>'
     return f'<td style="{_CELL}">{chip_html(cell) if isinstance(cell, Chip) else sentence(cell)}</td>'
 
 
