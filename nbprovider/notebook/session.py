@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.cells import CellLog
 from nbprovider.notebook.page.hosts import PageReader
+from nbprovider.notebook.page.location import NotebookFile
 from nbprovider.notebook.page.model import Page
 from nbprovider.notebook.page.runs import CellRun, RunLog
 from nbprovider.runtime.attribution import current_cell
@@ -21,7 +22,7 @@ class Session:
         self.shell = shell
         self.cells = CellLog(shell)
         self.runs = RunLog()
-        self.reader = PageReader(self.runs, shell.user_ns)
+        self.reader = PageReader(self.runs, NotebookFile(shell.user_ns, shell.starting_dir))
         self._pages: dict[bool, Page] = {}
         if "load_ext" in self.running.source:
             self.runs.take_as_top()

@@ -1,6 +1,5 @@
 """Which host tells the page: the best that there is, and the order of running when there is none."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from nbprovider.notebook.page.colab import ColabChannel
@@ -13,8 +12,8 @@ from nbprovider.notebook.page.sent import sent_page
 
 
 class PageReader:
-    def __init__(self, runs: RunLog, namespace: Mapping[str, object]) -> None:
-        self.file = NotebookFile(namespace)
+    def __init__(self, runs: RunLog, file: NotebookFile) -> None:
+        self.file = file
         self._runs = runs
         self._colab = ColabChannel()
 

@@ -107,3 +107,11 @@ def test_a_pause_after_the_first_cell_is_not_run_all(open_page, sent):
     time.sleep(1.2)
     assert "in the order of running" in page.run(2).text
     assert sent() == ["A", "B"]
+
+
+def test_a_name_from_the_servers_root_is_found(open_page, sent):
+    page = open_page("AB", host="jupyter", env={"JPY_SESSION_NAME": "project/notebook.ipynb"})
+    page.run(1)
+    page.restart()
+    page.run(2)
+    assert sent() == ["A", "B"]
