@@ -17,7 +17,7 @@ from tests.support.lab import PANEL, Notebook
 from tests.support.page_edits import LOAD, numbering_lab
 
 TARGET_MS = 20
-CELLS, TURNS, RUNS = 1000, 100, 9
+CELLS, TURNS, RUNS = 1000, 100, 21
 ANSWER = "A sentence of an answer, with **some** `markup` in it. " * 40
 # The kernel's CPU time to read the page and turn it into a history, and to decode and verify what came.
 _TIME_IN_KERNEL = """
@@ -26,10 +26,10 @@ from nbprovider.notebook import cell_turn, extension
 shell = get_ipython()
 wire = jupyter_client.session.Session(key=b"key")
 frames = wire.serialize(wire.msg("execute_request", {}, metadata=shell.get_parent()["metadata"]))
-began = time.thread_time()
+began = time.process_time()
 wire.deserialize(frames[1:])
 turns = cell_turn.CellTurn(extension._sessions[shell], "main").earlier  # %%llm
-print((time.thread_time() - began) * 1000, len(turns), sum(map(len, frames)))
+print((time.process_time() - began) * 1000, len(turns), sum(map(len, frames)))
 """
 # The browser's time to send a request, which is when the extension reads the page.
 _TIME_IN_BROWSER = f"""async code => {{

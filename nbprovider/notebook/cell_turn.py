@@ -67,7 +67,7 @@ class CellTurn:
         kept = KeptTurn(
             turn_of(run, reply, turn_id), reply, self.chat, format, source, digest(source), digest(text), []
         )
-        session.kept.add(kept)
+        session.kept.add(kept, replaces=session.running.former_turn_ids)
         if not is_captured(session.shell):
             session.running.answers.append(ShownAnswer(turn_id, text))
         self._unsaved = kept

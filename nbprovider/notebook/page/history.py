@@ -19,7 +19,7 @@ State = Literal["kept", "edited", "rebuilt", "unfinished", "unreadable", "forgot
 _RESET = re.compile(r"""^%llm[ \t]+reset\b[ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
 _MOST_NAMES = 8
 _NOTES: dict[State, str] = {
-    "edited": "Edited since the answer came, and sent as it now reads: {} above.",
+    "edited": "Edited since the answer came, and sent as edited: {} above.",
     "rebuilt": "Not stored on this machine, and sent as the text on the page: {} above.",
     "unfinished": "Unfinished on the page, and not sent: {} above. `%llm show` draws the rest.",
     "unreadable": "Not sent, since the page does not show both prompt and answer: {} above.",
@@ -71,7 +71,7 @@ def notes_on(entries: Sequence[PageTurn]) -> list[str]:
     notes = [note.format(count(states[state], "turn")) for state, note in _NOTES.items() if states[state]]
     if lost := [*dict.fromkeys(name[:60] for entry in entries if entry.turn for name in entry.lost)]:
         names = ", ".join(lost[:_MOST_NAMES]) + ", …" * (len(lost) > _MOST_NAMES)
-        notes.append(f"Not kept, so the model no longer has it: {names}.")
+        notes.append(f"Sent without the content of {names}, which was not kept.")
     return notes
 
 
@@ -86,8 +86,11 @@ def _read(turn_id: str, cell: PageCell, answer: ShownAnswer, kept: KeptTurn | No
         return PageTurn(turn_id, kept.chat, "kept", cell, kept.turn)
 
     if not (prompt := prompt_cell(cell.source)):
-        chat = kept.chat if kept else None if "%llm fix" in cell.source else DEFAULT_CHAT
-        return PageTurn(turn_id, chat, "unreadable", cell)
+        if kept:
+            return PageTurn(turn_id, kept.chat, "unreadable", cell)
+        # Other code may show a line like our footer, and `%llm fix` is usually in no chat.
+        is_turn = (answer.turn_id or "run_cell_magic" in cell.source) and "%llm fix" not in cell.source
+        return PageTurn(turn_id, DEFAULT_CHAT, "unreadable", cell) if is_turn else None
     if kept and (before := prompt_cell(kept.source)):
         changed, lost = edited(kept.turn, before, prompt)
         return PageTurn(

@@ -51,7 +51,10 @@ class KeptTurns:
         self.has_failed_to_save = False
         turns.expire_turns()
 
-    def add(self, kept: KeptTurn) -> None:
+    def add(self, kept: KeptTurn, replaces: Iterable[str]) -> None:
+        """The turns that it replaces leave memory. Should a copy of one be on the page, the store has it."""
+        for turn_id in replaces:
+            self.by_id.pop(turn_id, None)
         self.by_id[kept.turn.id] = kept
         self.latest.pop(kept.chat, None)
         self.latest[kept.chat] = kept.turn.id

@@ -75,7 +75,7 @@ class RunLog:
             self._swept.clear()
             self.is_running_all = False
 
-        run.former_turn_ids.update(answer.turn_id for answer in run.answers)
+        run.former_turn_ids.update(answer.turn_id for answer in run.answers if answer.state == "finished")
         run.request_id, run.source, run.answers = header.get("msg_id"), source, []
         run.queued_at, run.ended_at = queued_at, now
         run.follows = previous if len(self._swept) > 1 else None

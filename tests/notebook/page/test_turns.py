@@ -245,6 +245,15 @@ def test_above_says_so_when_the_page_is_not_known(open_page, server):
     assert "The page is not known" in page.run(1, 2).html and "42" in server.requests[-1].prompt
 
 
+def test_what_the_page_does_not_show_as_a_turn_is_none(open_page, sent):
+    lookalike = "display({'text/plain': 'job · 5 tokens in'}, raw=True)"
+    page = open_page(["%%capture\n%%llm\nunseen", lookalike, "B"], host="jupyter")
+    page.run(1, 2)
+    for _ in ("from the kernel's record", "from the file"):
+        assert "above" not in page.run(3).html and sent() == ["B"]
+        page.save()
+
+
 def test_a_5000_cell_notebook(open_page, sent):
     page = open_page("A", host="jupyter")
     page.run(1)
