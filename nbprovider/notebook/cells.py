@@ -1,11 +1,14 @@
 """Remembers the code cells that ran, for `--cells` and `%llm fix`.
 
-IPython keeps prints and results. The log adds what it lacks: cell ids, a kernel's displays, and exceptions.
+The log adds what IPython's history lacks: cell ids, a kernel's displays, exceptions, and before 9.1, prints.
 """
 
+import linecache
 import sys
 import traceback
 from typing import Any
+
+from nbprovider.notebook.versions import Undo, kept_error, record_prints
 
 # A MIME bundle, as `display` publishes it.
 Bundle = dict[str, Any]
@@ -25,6 +28,7 @@ class LoggedCell:
         self.count = count
         self.id = cell_id
         self.error = ""
+        self.printed: list[str] = []
         self.displays: dict[object, Bundle] = {}
         self.lost_displays = 0
         self.size = 0
@@ -58,6 +62,7 @@ class CellLog:
         self.exception: BaseException | None = None
         self._running: Any = None
         self._current = LoggedCell("")
+        self._recording: list[Undo] = []
 
     @property
     def records_displays(self) -> bool:
@@ -68,47 +73,53 @@ class CellLog:
         self._read_history()
         self.shell.events.register("pre_run_cell", self._before)
         self.shell.events.register("post_run_cell", self._after)
-        if self.records_displays:
-            self.shell.display_pub.register_hook(self._on_display)
+        self._start_recording()
 
     def uninstall(self) -> None:
         self.shell.events.unregister("pre_run_cell", self._before)
         self.shell.events.unregister("post_run_cell", self._after)
-        if self.records_displays:
-            self.shell.display_pub.unregister_hook(self._on_display)
+        self._stop_recording()
         self.cells, self.failed, self.exception = [], None, None
 
-    def count_of(self, filename: str | None) -> int | None:
-        """The execution count of the cell that was compiled under this name."""
-        label = self.shell.compile.format_code_name(filename)
-        return int(label[1].strip("In[] ")) if label else None
+    def _start_recording(self) -> None:
+        """Anew for each cell: under `%%capture`, the one that loads the extension has other outlets."""
+        self._stop_recording()
+        publisher = self.shell.display_pub
+        self._recording.append(record_prints(self.shell, self._current.printed))
+        if self.records_displays:
+            publisher.register_hook(self._on_display)
+            self._recording.append(lambda: publisher.unregister_hook(self._on_display))
+
+    def _stop_recording(self) -> None:
+        while self._recording:
+            self._recording.pop()()
 
     def _read_history(self) -> None:
         history = self.shell.history_manager
         sources = history.input_hist_raw
         # `%reset` empties the list but not the counter, and then positions no longer lead to outputs.
         numbered = self.shell.execution_count <= len(sources)
-        errors = getattr(history, "exceptions", {})
         last = getattr(sys, "last_value", None)
         raised_in = self._origin(last) if last else None
         for position in range(max(1, len(sources) - KEPT_CELLS), len(sources)):
             cell = LoggedCell(sources[position], position if numbered else None)
             exception = last if numbered and position == raised_in else None
-            if stored := errors.get(cell.count):
-                cell.error = f"{stored['ename']}: {stored['evalue']}"
-            elif exception:
-                cell.error = _summary(exception)
+            cell.error = kept_error(self.shell, cell.count) or (_summary(exception) if exception else "")
             self._add(cell, exception)
 
     def _origin(self, error: BaseException) -> int | None:
         """The execution count of the cell that raised it."""
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
         own = [error.filename] if isinstance(error, SyntaxError) else []
-        return next(filter(None, map(self.count_of, [*own, *files])), None)
+        counts = {code.strip(): n for n, code in enumerate(self.shell.history_manager.input_hist_parsed)}
+        # IPython gives linecache each cell's code, under the name that it compiles it with.
+        codes = ("".join(linecache.getlines(file or "")).strip() for file in [*own, *files])
+        return next(filter(None, map(counts.get, codes)), None)
 
     def _before(self, info: Any) -> None:
         if info.store_history or self._running is None:
             self._running, self._current = info, LoggedCell("")
+            self._start_recording()
 
     def _after(self, result: Any) -> None:
         if result is None:
@@ -124,10 +135,16 @@ class CellLog:
         if nested:
             self._note_failure(cell, error)
             return
-        cell.id = info.cell_id
+        cell.id = info.cell_id or self._colab_id()
         cell.count = result.execution_count if info.store_history else None
         self._running, self._current = None, LoggedCell("")
+        self._stop_recording()
         self._add(cell, error)
+
+    def _colab_id(self) -> str | None:
+        request = getattr(self.shell, "parent_header", None) or {}
+        cell_id: str | None = request.get("metadata", {}).get("colab", {}).get("cell_id")
+        return cell_id
 
     def _add(self, cell: LoggedCell, error: BaseException | None) -> None:
         self.cells = [old for old in self.cells[1 - KEPT_CELLS :] if not cell.is_rerun_of(old)]

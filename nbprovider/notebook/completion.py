@@ -3,9 +3,6 @@
 import re
 import sys
 from collections.abc import Iterable
-from typing import Any
-
-from IPython.core.completer import CompletionContext, SimpleCompletion
 
 from nbprovider.commands.models import model_ids
 from nbprovider.commands.table import COMMANDS, Cursor
@@ -14,25 +11,20 @@ from nbprovider.notebook.cell_options import BY_FLAG, OPTIONS
 from nbprovider.notebook.commands.chats import chat_names
 from nbprovider.notebook.commands.sources import mcp_names
 from nbprovider.notebook.session import Session
+from nbprovider.notebook.versions import Offer
 
 _MAGIC_LINE = re.compile(r"\s*(?:\w+\s*=\s*)?(%%?)llm\s")
 _REFERENCE = re.compile(r"(?<![\w@])@(\w*)$")
 
 
-def complete(session: Session, context: CompletionContext) -> dict[str, Any]:
-    fragment, offers = _offers(session, context)
-    texts = [text for text in dict.fromkeys(offers) if text.startswith(fragment)]
-    return {
-        "completions": [SimpleCompletion(text, type="keyword") for text in texts],
-        "matched_fragment": fragment,
-        "suppress": True,
-    }
+def complete(session: Session, typed: str) -> Offer:
+    """`typed` is the cell up to the cursor."""
+    fragment, offers = _offers(session, typed)
+    return Offer(fragment, [text for text in dict.fromkeys(offers) if text.startswith(fragment)])
 
 
-def _offers(session: Session, context: CompletionContext) -> tuple[str, Iterable[str]]:
-    """The text before the cursor that would be replaced, and all that could stand there."""
-    line = context.text_until_cursor
-    above = context.full_text.split("\n")[: context.cursor_line]
+def _offers(session: Session, typed: str) -> tuple[str, Iterable[str]]:
+    *above, line = typed.split("\n")
     first = next((text for text in above if text.strip() and not text.lstrip().startswith("#")), "")
     if re.match(r"\s*%%llm(\s|$)", first):
         reference = _REFERENCE.search(line[-200:])

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from IPython.core.completer import CompletionContext, context_matcher
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
 from nbprovider.notebook.session import Session
+from nbprovider.notebook.versions import Offer, add_completer
 from nbprovider.runtime.stopping import keeping_swallowed_stops
 
 # Kept when the extension is unloaded, so that reloading it loses no conversation.
@@ -40,17 +40,16 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             vars(stop)["_render_traceback_"] = lambda: ["KeyboardInterrupt: stopped"]
             raise
 
-    @context_matcher(identifier="nbprovider")  # type: ignore[untyped-decorator]
-    def complete(context: CompletionContext) -> Any:
-        if "%llm" not in context.full_text:
-            return {"completions": []}
+    def complete(typed: str) -> Offer | None:
+        if "%llm" not in typed:
+            return None
         from nbprovider.notebook.completion import complete
 
-        return complete(session, context)
+        return complete(session, typed)
 
     shell.register_magic_function(llm, "line_cell")
     shell.input_transformers_cleanup.insert(0, _keep_as_typed)
-    shell.Completer.custom_matchers.append(complete)
+    remove_completer = add_completer(shell, complete)
     shell.events.register("pre_run_cell", session.before_cell)
     shell.events.register("post_run_cell", session.after_cell)
     session.cells.install()
@@ -58,7 +57,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     _undo[shell] = [
         lambda: [magics.pop("llm", None) for magics in shell.magics_manager.magics.values()],
         lambda: shell.input_transformers_cleanup.remove(_keep_as_typed),
-        lambda: shell.Completer.custom_matchers.remove(complete),
+        remove_completer,
         lambda: shell.events.unregister("pre_run_cell", session.before_cell),
         lambda: shell.events.unregister("post_run_cell", session.after_cell),
         session.cells.uninstall,

@@ -13,6 +13,7 @@ from nbprovider.context.outlines import outline
 from nbprovider.errors import InputError
 from nbprovider.notebook.cells import CellLog
 from nbprovider.notebook.recent_cells import SOURCE_LIMIT
+from nbprovider.notebook.versions import is_top_level
 
 _FRAMES = 10
 _CAUSES = 3
@@ -69,7 +70,7 @@ def _traceback(log: CellLog, error: BaseException, causes: int = _CAUSES) -> Ite
 
 def _message(log: CellLog, error: BaseException) -> str:
     text = "".join(traceback.format_exception_only(error)).rstrip()
-    if isinstance(error, SyntaxError) and log.count_of(error.filename):
+    if isinstance(error, SyntaxError) and not _steps(log, error):
         text = text.replace(f'  File "{error.filename}"', "Cell", 1)
     return cut(text, _MESSAGE_LIMIT)
 
@@ -92,7 +93,7 @@ def _entry(log: CellLog, step: Step) -> str:
     frame, line = step
     # A module's name says as much as its path, without the user's folders.
     place = "Cell" if _is_cell(log, frame) else frame.f_globals.get("__name__", "?")
-    function = "" if frame.f_code.co_name == "<module>" else f", in {frame.f_code.co_name}"
+    function = "" if is_top_level(frame.f_code.co_name) else f", in {frame.f_code.co_name}"
     return f"{place}, line {line}{function}\n    {cut(_code(step), _LINE_LIMIT)}".rstrip()
 
 

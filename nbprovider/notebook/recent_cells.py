@@ -10,6 +10,7 @@ from nbprovider.context.images import describe_image, format_of
 from nbprovider.context.literals import without_addresses
 from nbprovider.errors import InputError
 from nbprovider.notebook.cells import IMAGE_TYPES, KEPT_CELLS, Bundle, CellLog, LoggedCell
+from nbprovider.notebook.versions import kept_outputs
 
 SOURCE_LIMIT = 20_000
 _OUTPUT_LIMIT = 6_000
@@ -73,16 +74,9 @@ def described_cells(cells: Sequence[CellContent], heading: str) -> Described:
 
 
 def _bundles(log: CellLog, cell: LoggedCell) -> Iterator[Bundle]:
-    history = log.shell.history_manager
-    recorded = getattr(history, "outputs", {}).get(cell.count, ())
-    for output in recorded:
-        if "stream" in output.bundle:
-            yield {"text/plain": "".join(output.bundle["stream"])}
-        elif output.output_type != "display_data" or not log.records_displays:
-            yield output.bundle
-    # IPython 8 keeps only the text of a result.
-    if not recorded and cell.count in history.output_hist_reprs:
-        yield {"text/plain": history.output_hist_reprs[cell.count]}
+    if cell.printed:
+        yield {"text/plain": "".join(cell.printed)}
+    yield from kept_outputs(log.shell, cell.count, displays=not log.records_displays)
     yield from cell.displays.values()
 
 

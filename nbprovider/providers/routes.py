@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from nbprovider.errors import ConfigError
+from nbprovider.providers import host_secrets
 from nbprovider.providers.catalog import CUSTOM, PROFILES
 from nbprovider.providers.config import Config
 from nbprovider.providers.model_rules import quirks_for
@@ -157,6 +158,9 @@ def default_provider_name(config: Config) -> str:
     if with_keys:
         choices = " or ".join(f"`%llm use {name}`" for name in with_keys)
         raise ConfigError("Several providers have a key in the environment.", f"Choose one: {choices}.")
+    if host := host_secrets.host():
+        remedy = f"Name one, as in `%llm use openai`, and its key is read from your secrets in {host}."
+        raise ConfigError("No LLM providers configured.", f"{remedy} Or run `%llm setup`.")
     raise ConfigError(
         "No LLM providers configured.",
         "Run `%llm setup`, or set a key such as OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY.\n"

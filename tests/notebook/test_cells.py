@@ -2,7 +2,6 @@ import io
 
 import nbformat
 import pytest
-from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from PIL import Image
@@ -37,15 +36,10 @@ def run(shell, *sources, cell_id=None):
         shell.run_cell(source, store_history=True, cell_id=cell_id)
 
 
-def records_prints(shell):
-    return hasattr(shell.history_manager, "outputs")
-
-
 def test_the_last_cells_come_with_their_outputs(shell, log):
     run(shell, "first = 1", "print('a' * 3)\n6 * 7", "%%llm\nWhy?", "# note\n%llm status", "", "1 / 0")
-    printed = "aaa\n" if records_prints(shell) else ""
     assert recent_cells(log, 2).text.split("\n", 1)[1] == (
-        f"<cell>\nprint('a' * 3)\n6 * 7\n</cell>\n<output>\n{printed}42\n</output>\n"
+        "<cell>\nprint('a' * 3)\n6 * 7\n</cell>\n<output>\naaa\n42\n</output>\n"
         "<cell>\n1 / 0\n</cell>\n<output>\nZeroDivisionError: division by zero\n</output>"
     )
     assert recent_cells(log, 50).note == "3 cells with outputs"
@@ -137,7 +131,7 @@ def test_in_a_kernel_displays_are_kept_and_still_shown(tmp_path):
     report = "".join(output["text"] for output in notebook.cells[-1].outputs)
     for expected in ("[attached image: output 1]", "FRESH", "42", "Cell, line 1", "size = 1"):
         assert expected in report
-    assert ("PRINTED" in report) == hasattr(HistoryManager, "outputs")
+    assert "PRINTED" in report
     assert "GONE" not in report
     assert "STALE" not in report
     assert Image.open(io.BytesIO((tmp_path / "plot").read_bytes())).format == "PNG"

@@ -3,7 +3,6 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from IPython.core.completer import CompletionContext
 
 from nbprovider.commands.table import COMMANDS
 from nbprovider.notebook.completion import complete
@@ -16,9 +15,7 @@ SESSION = SimpleNamespace(
 
 
 def offered(text):
-    lines = text.split("\n")
-    context = CompletionContext("", text, len(lines[-1]), len(lines) - 1, None)
-    return [completion.text for completion in complete(SESSION, context)["completions"]]
+    return complete(SESSION, text).texts
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ MARKDOWN_UNITS = [
         "a.",
         "a_",
     ],
+    *["\\begin{align}", "\\begin{align}\n", "\\begin{align}\\begin{cases}"],
     *["$a ", "$$a", "\\(", "\\(a", "\\[", "\\[\n", "$$a\n", "> ", "- ", "- a\n", "a|b\n-|-\n", "[a]: <\n"],
 ]
 

@@ -1,5 +1,6 @@
 """A real IPython kernel, driven as a notebook drives it."""
 
+import contextlib
 import json
 import os
 import queue
@@ -141,8 +142,8 @@ class Kernel:
 
     def _answer_prompt(self):
         """A prompt beyond the given answers is left waiting."""
-        if self.client.stdin_channel.msg_ready():
-            self.current.prompts.append(self.client.get_stdin_msg()["content"]["prompt"])
+        with contextlib.suppress(queue.Empty):
+            self.current.prompts.append(self.client.get_stdin_msg(timeout=0)["content"]["prompt"])
             if self._answers:
                 self.client.input(self._answers.pop(0))
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _LONGEST_CODE = 30_000
 _LONGEST_LINE = 1_000
 _BOX = "margin:0.5em 0;padding:0.6em 0.8em;border-radius:4px;background-color:rgba(128,128,128,0.1)"
+CODE_OPENING = f'<div class="highlight nbp-code" style="{_BOX}">'
 _BARE = f"margin:0;padding:0;background-color:transparent;{PRE}"
 
 
@@ -19,7 +20,7 @@ def code_block(code: str, language: str = "") -> str:
     code = code.removesuffix("\n")
     fits = len(code) <= _LONGEST_CODE and max(map(len, code.split("\n"))) <= _LONGEST_LINE
     body = _highlighted(code, language.lower()) if language and fits else escape(code)
-    return f'<div class="highlight" style="{_BOX}"><pre style="{_BARE}">\n{body}</pre></div>\n'
+    return f'{CODE_OPENING}<pre style="{_BARE}">\n{body}</pre></div>\n'
 
 
 # A finished block is drawn again with every update of the text after it.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from nbprovider.notebook.page.marks import Role, mark
+from nbprovider.notebook.render.other_hosts import with_styles
 from nbprovider.report import encodable
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -56,7 +57,7 @@ class Output:
         if (html, text) == self._content:
             return 0
         # A front end that finds the HTML empty falls back to other types, or to an error.
-        data = {"text/html": encodable(html) or "<div></div>", "text/plain": encodable(text)}
+        data = {"text/html": with_styles(encodable(html)) or "<div></div>", "text/plain": encodable(text)}
         # What we believe is on screen must be what was sent.
         with uninterrupted():
             self._shell.display_pub.publish(

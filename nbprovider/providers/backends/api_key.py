@@ -7,8 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from nbprovider.errors import ProviderNotConfigured
-from nbprovider.providers import secrets
-from nbprovider.providers.auth.credential import Credential, Key, KeyCredential
+from nbprovider.providers import host_secrets, secrets
+from nbprovider.providers.auth.credential import Credential, Key
 from nbprovider.providers.backends.base import (
     NO_KEY,
     READY,
@@ -62,16 +62,21 @@ class ApiKey(Backend):
                 f"`{provider.name}` has no address.",
                 f"Add one with `%llm setup`, or as `base_url` in a [[provider]] block of {config.path}.",
             )
+        from_host = host_secrets.ask(self._lacking_variables(config, provider))
+        if from_host and provider.api_key_env:
+            raise _unset(provider, from_host)
         key = self.key(config, provider)
         if key is None and self.needs_key and not provider.authorized_otherwise:
             variables = " or ".join(self.variables)
             raise ProviderNotConfigured(
                 provider.name,
                 self._if_missing or f"{provider.service} API key missing.",
-                f"Run `%llm login {provider.name}`, or set {variables} before starting the kernel.",
+                f"{from_host} Or run `%llm login {provider.name}`."
+                if from_host
+                else f"Run `%llm login {provider.name}`, or set {variables} before starting the kernel.",
             )
         is_token = key is not None and _BEARER_VARIABLE.search(key.source)
-        return KeyCredential(key, "" if is_token else key_header or self._header)
+        return host_secrets.AskedAgainIfRefused(key, "" if is_token else key_header or self._header)
 
     def key(self, config: Settings, provider: Account) -> Key | None:
         """The block's key, else its variable, else the key that `login` stored, else the type's variable."""
@@ -83,11 +88,7 @@ class ApiKey(Backend):
         if provider.api_key_env:
             if key := _from_environment(provider.api_key_env):
                 return key
-            raise ProviderNotConfigured(
-                provider.name,
-                f"`{provider.name}` takes its key from {provider.api_key_env}, which is not set.",
-                f"Set it before starting the kernel, or run `%llm login {provider.name}`.",
-            )
+            raise _unset(provider, f"Set it before starting the kernel, or run `%llm login {provider.name}`.")
         # Any other block must name its secret, so that a new block never inherits an old one's key.
         if provider.is_built_in and (stored := secrets.read(provider.key_name)):
             return _key(stored.value, stored.place)
@@ -122,8 +123,22 @@ class ApiKey(Backend):
         return [] if hosted else [Field("base_url", "Base URL", default_address or "https://…")]
 
     def caption(self, provider: Account, state: Readiness) -> str:
-        hint = f"Or set `{self.variables[0]}`." if self.needs_key else ""
+        if not self.needs_key:
+            return super().caption(provider, state)
+        name, host = self.variables[0], host_secrets.host()
+        hint = (
+            f"Or keep `{name}` in {host}'s secrets: it is read on first use." if host else f"Or set `{name}`."
+        )
         return super().caption(provider, state) or hint
+
+    def _lacking_variables(self, config: Settings, provider: Account) -> tuple[str, ...]:
+        """Those that the notebook's host should be asked for, as the provider has no key without them."""
+        if not host_secrets.host() or provider.api_key.startswith(secrets.PREFIX) or provider.plaintext_key:
+            return ()
+        if provider.api_key_env:
+            return () if _from_environment(provider.api_key_env) else (provider.api_key_env,)
+        lacks_key = self.needs_key and self.key(config, provider) is None
+        return self._variables_for(config, provider) if lacks_key else ()
 
     def _variables_for(self, config: Settings, provider: Account) -> tuple[str, ...]:
         return self.variables
@@ -182,7 +197,12 @@ async def _generating_models(provider: Account, api: Api) -> list[str]:
 
 def _from_environment(name: str) -> Key | None:
     value = os.environ.get(name, "")
-    return _key(value, name) if value.strip() else None
+    return _key(value, name) if value.strip() else host_secrets.known(name)
+
+
+def _unset(provider: Account, remedy: str) -> ProviderNotConfigured:
+    cause = f"`{provider.name}` takes its key from {provider.api_key_env}, which is not set."
+    return ProviderNotConfigured(provider.name, cause, remedy)
 
 
 def _key(text: str, source: str) -> Key:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -8,12 +9,26 @@ from hypothesis import strategies as st
 
 from nbprovider.notebook.render.cuts import cut_markdown
 from nbprovider.notebook.render.formats import FORMATS
+from nbprovider.notebook.render.highlight import CODE_OPENING
 from nbprovider.notebook.render.markdown import markdown_html, parser
+from nbprovider.notebook.render.maths import MATHML_OPENING
+from nbprovider.notebook.render.other_hosts import with_styles
 from tests.notebook.render.scenes import Page, Screen, attacks, everywhere
 from tests.support.needs import ROOT
 
-ACTIVE_TAGS = {"script", "style", "img", "iframe", "video", "audio", "svg", "math", "link", "object", "form"}
+ACTIVE_TAGS = {"script", "style", "img", "iframe", "video", "audio", "svg", "link", "object", "form"}
 INERT_ATTRIBUTES = {"style", "class", "href", "title", "rel", "start", "value", "max", "colspan", "rowspan"}
+MATHML_ATTRIBUTES = {
+    "hidden",
+    "display",
+    "displaystyle",
+    "scriptlevel",
+    "stretchy",
+    "lspace",
+    "rspace",
+    "width",
+}
+OUR_STYLES = re.findall("<style>.*?</style>", with_styles(CODE_OPENING + MATHML_OPENING))
 FRAGMENTS = [
     *attacks("http://127.0.0.1:9").split("\n\n"),
     *"$\\`*_[]()<>\"'&|-=#{}x",
@@ -48,9 +63,12 @@ def test_no_text_becomes_active_html(text):
     everywhere(screen, text)
     assert screen.bytes_sent
     for data in screen.sent:
-        for tag, attributes in Page(data["text/html"]).elements:
+        html = data["text/html"]
+        for style in OUR_STYLES:
+            html = html.replace(style, "")
+        for tag, attributes in Page(html).elements:
             assert tag not in ACTIVE_TAGS
-            assert set(attributes) <= INERT_ATTRIBUTES
+            assert set(attributes) <= INERT_ATTRIBUTES | MATHML_ATTRIBUTES
             assert "background:" not in attributes.get("style", "")
             assert attributes.get("href", "http:").strip().lower().startswith(("http:", "https:", "mailto:"))
 
@@ -103,6 +121,11 @@ def test_prose_stays_as_written(text):
         ("so\n$$\na\n=\nb\n$$", "$$a\n=\nb$$"),
         ("- so\n  \\[\n  a\n  - b\n  \\]", "$$a\n- b$$"),
         (r"$\color{red}{x}$", r"\(\color{red}{x}\)"),
+        (r"\[ P(A) \]", "$$ P(A) $$"),
+        ("the $n$th", r"\(n\)</span>th"),
+        (r"$\operatorname{curl} F$", r"\(\operatorname{curl} F\)"),
+        (r"so \begin{align}a\\b\end{align}.", r"$$\begin{align}a\\b\end{align}$$"),
+        ("so\n\\begin{align*}\na\n- b\n\\end{align*}", "$$\\begin{align*}\na\n- b\n\\end{align*}$$"),
         (r"see \[1\]", "see [1]"),
         ("![a chart](https://example.com/c.png)", '<a href="https://example.com/c.png">a chart</a>'),
     ],
@@ -124,6 +147,37 @@ def test_tex_that_links_styles_or_defines_is_shown_as_code(tex):
 )
 def test_math_is_display_maths(source):
     assert "<span>$$x^2$$</span>" in drawn("math", source)
+
+
+@pytest.mark.parametrize(
+    ("tex", "expected"),
+    [
+        (r"\frac{a}{b}", "<mfrac><mi>a</mi><mi>b</mi></mfrac>"),
+        (r"\begin{equation}\begin{split}a&=b\end{split}\end{equation}", "<mo>=</mo><mi>b</mi>"),
+        (r"\text{<img src=x>}", "&lt;img"),
+    ],
+)
+def test_a_formula_is_also_mathml(tex, expected):
+    mathml = drawn("math", tex).partition("</math>")[0]
+    assert expected in mathml and "<math " in mathml and "(1)" not in mathml
+
+
+@pytest.mark.parametrize("tex", [r"\unknown{x}", "x^{" * 2_400 + "}" * 2_400], ids=["unknown", "deep"])
+def test_what_cannot_become_mathml_is_still_tex(tex):
+    assert drawn("math", tex) == f"<div><span>$${tex}$$</span></div>"
+
+
+TEX_COMMANDS = [r"\text", r"\operatorname", r"\tag", r"\label", r"\\", r"\left(", r"\right)"]
+TEX = st.lists(st.sampled_from([*"{}^_&<>\"' x1é", *TEX_COMMANDS]))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.sampled_from(["%s", r"\text{%s}", r"\operatorname{%s}", r"\begin{align}%s\end{align}"]), TEX)
+def test_no_tex_breaks_out_of_its_mathml(around, pieces):
+    hidden = drawn("math", around % f"{''.join(pieces)}<b id=x>").partition("</math>")
+    assert not hidden[1] or all(
+        tag in ("div", "span") or tag[0] == "m" for tag, _ in Page(hidden[0]).elements
+    )
 
 
 def test_json_is_indented_with_its_values_untouched():
