@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import os
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -47,7 +48,7 @@ def _class_in_cell(cls: type) -> str:
     latest_first = list(linecache.cache)[::-1]
     for filename in sorted(latest_first, key=lambda filename: filename not in homes):
         entry: Any = linecache.cache.get(filename, ())
-        is_cell = len(entry) == 4 and entry[1] is None
+        is_cell = len(entry) == 4 and (entry[1] is None or not os.path.isfile(entry[3]))  # noqa: PTH113
         if is_cell and (found := list(_definitions(entry[2], cls.__name__))):
             return found[-1]
     return ""

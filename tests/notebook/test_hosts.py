@@ -33,7 +33,7 @@ def asked(kernel):
 
 
 def last_prompt(server):
-    return json.dumps(server.requests[-1].body["messages"][-1])
+    return server.requests[-1].prompt
 
 
 @pytest.mark.parametrize("host", HOSTS)
@@ -70,7 +70,7 @@ def test_a_secret_can_be_mended_without_a_restart(connect):
 
         time.sleep(2)
         kernel.run("vault['GROQ_API_KEY'] = 'a-revoked-key-0123'")
-        assert "AuthError" in kernel.run("%%llm\nHi").error
+        assert "AuthenticationFailed" in kernel.run("%%llm\nHi").error
         kernel.run(f"vault['GROQ_API_KEY'] = {KEY!r}")
         assert kernel.run("%%llm\nHi").status == "ok"
 
@@ -88,14 +88,14 @@ def test_loading_in_a_captured_cell_after_a_failure(connect):
         kernel.run("def half(n):\n    return n / 0\nhalf(4)")
         assert kernel.run("%%capture\n%load_ext nbprovider").status == "ok"
         kernel.run("%llm fix")
-        assert r"Cell, line 3\n    half(4)\nCell, line 2, in half" in last_prompt(server)
+        assert "Cell, line 3\n    half(4)\nCell, line 2, in half" in last_prompt(server)
 
         shown = kernel.run(
             "import sys\nprint(2 + 2)\nprint(3 + 3, file=sys.stderr)\n!echo $((4 + 4))\ndisplay(5 + 5)"
         )
         kernel.run("%%capture\nprint(6 + 6)")
         kernel.run("%%llm --cells 2\nWhy?")
-        outputs = json.loads(last_prompt(server))["content"].split("<output>")[1:]
+        outputs = last_prompt(server).split("<output>")[1:]
         assert [text.split("</output>")[0].split() for text in outputs] == [["4", "6", "8", "10"]]
         assert sorted(shown.text.split()) == ["10", "4", "6", "8"]
 
