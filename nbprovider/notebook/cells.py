@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any
 
-from nbprovider.notebook.versions import Undo, kept_error, record_prints
+from nbprovider.notebook.versions import Undo, kept_error, record_prints, watch_displays
 
 # A MIME bundle, as `display` publishes it.
 Bundle = dict[str, Any]
@@ -84,11 +84,9 @@ class CellLog:
     def _start_recording(self) -> None:
         """Anew for each cell: under `%%capture`, the one that loads the extension has other outlets."""
         self._stop_recording()
-        publisher = self.shell.display_pub
         self._recording.append(record_prints(self.shell, self._current.printed))
         if self.records_displays:
-            publisher.register_hook(self._on_display)
-            self._recording.append(lambda: publisher.unregister_hook(self._on_display))
+            self._recording.append(watch_displays(self.shell.display_pub, self._on_display))
 
     def _stop_recording(self) -> None:
         while self._recording:

@@ -1,7 +1,4 @@
-"""What differs between the versions of IPython that hosts ship: 7.34 in Colab, 8 in SageMaker, and 9.
-
-The versions of ipywidgets and traitlets that we accept differ in nothing that we use.
-"""
+"""What differs between the kernels that hosts ship: IPython 7.34 in Colab, 8 in SageMaker, and 9."""
 
 import inspect
 import sys
@@ -77,6 +74,25 @@ def _tee(stream: Any, printed: list[str]) -> Undo:
 
     stream.write = write
     return lambda: setattr(stream, "write", original)
+
+
+def watch_displays(publisher: Any, hook: Callable[[dict[str, Any]], object]) -> Undo:
+    """Pass `hook` each message that displays, updates or clears an output of a kernel's cell."""
+    clear = publisher.clear_output
+
+    def clear_output(wait: bool = False) -> None:
+        hook({"msg_type": "clear_output", "content": {"wait": wait}})
+        clear(wait)
+
+    def undo() -> None:
+        publisher.unregister_hook(hook)
+        vars(publisher).pop("clear_output", None)
+
+    publisher.register_hook(hook)
+    # Older ones clear without telling their hooks.
+    if sys.modules["ipykernel"].version_info < (6, 29):
+        publisher.clear_output = clear_output
+    return undo
 
 
 def kept_outputs(shell: Any, count: int | None, *, displays: bool) -> Iterator[dict[str, Any]]:

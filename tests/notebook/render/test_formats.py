@@ -24,6 +24,7 @@ MATHML_ATTRIBUTES = {
     "displaystyle",
     "scriptlevel",
     "stretchy",
+    "form",
     "lspace",
     "rspace",
     "width",
