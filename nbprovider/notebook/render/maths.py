@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 _LONGEST_TEX = 10_000
 _MOST_LINES = 100
-# The converter recurses at each of these marks, and a stack overflow in it would end the kernel.
-_NESTING_MARKS = "{\\^_"
-_MOST_NESTING_MARKS = 400
 MATHML_OPENING = '<span class="nbp-mathml" style="display:none" hidden>'
 _UNSAFE = re.compile(
     r"url\s*[(\\]|\\(?:url|href|style|class|cssId|data|bbox|unicode|mmlToken|enclose|require|setOptions|csname"
@@ -55,19 +52,11 @@ def maths_html(tex: str, *, display: bool) -> str:
 # A formula is drawn again with every update of the text after it.
 @functools.lru_cache(maxsize=256)
 def _hidden_mathml(tex: str, display: bool) -> str:
-    """Blank for what cannot be converted, which leaves the TeX in view."""
-    from math_core import LatexError, LatexToMathML
+    """Blank leaves the TeX in view."""
+    from nbprovider.notebook.render.mathml import mathml_of
 
-    if sum(map(tex.count, _NESTING_MARKS)) > _MOST_NESTING_MARKS:
-        return ""
-    # The converter lacks `split`, and would number every formula's lines from 1.
-    tex = re.sub(r"(\\(?:begin|end)\{(?:equation|align|gather|multline))\}", r"\1*}", tex)
-    tex = tex.replace("{split}", "{aligned}")
-    converter = LatexToMathML(fancy_error=False, allow_unreliable_rendering=True)
-    try:
-        return f"{MATHML_OPENING}{converter.convert_with_local_state(tex, displaystyle=display)}</span>"
-    except LatexError:
-        return ""
+    mathml = mathml_of(tex, display)
+    return mathml and f"{MATHML_OPENING}{mathml}</span>"
 
 
 def inline_maths(state: "StateInline", silent: bool) -> bool:

@@ -16,6 +16,8 @@ _COLOURS = {
     "[class^=c]": "#808080",
     ".nf,.nc,.nb,.nt": "#2a85ff",
 }
+# Brackets stretch only in such a font, and on Linux Chromium looks for just one.
+_MATHS_FONTS = "Cambria Math,STIX Two Math,Latin Modern Math,Noto Sans Math,DejaVu Math TeX Gyre,math"
 _CODE = f".nbp-code{_ELSEWHERE}"
 # Colab ignores a request for a new cell, so there one click selects a block. VS Code adds the cell.
 _TO_COPY = f"{_CODE}:not([data-vscode-theme-kind] *)"
@@ -29,7 +31,8 @@ _STYLES = {
     + f'{_TO_COPY}::before{{content:"click to select";float:right;opacity:.6;font-size:.8em}}',
     MATHML_OPENING: (
         f".nbp-mathml{_ELSEWHERE}{{display:inline!important}}.nbp-mathml{_ELSEWHERE}+span{{display:none}}"
-        ".nbp-mathml math{font-size:1.1em}.nbp-mathml [display=block]{margin:.6em 0}"
+        f".nbp-mathml math{{font-size:1.1em;font-family:{_MATHS_FONTS}}}"
+        ".nbp-mathml [display=block]{margin:.6em 0}"
         # Chromium draws neither a box nor a stroke by itself.
         ".nbp-mathml [notation=box]{border:1px solid;padding:.2em}"
         ".nbp-mathml [notation*=strike]{background:linear-gradient(to top left,"

@@ -175,10 +175,9 @@ TEX = st.lists(st.sampled_from([*"{}^_&<>\"' x1é", *TEX_COMMANDS]))
 @settings(derandomize=True, deadline=None)
 @given(st.sampled_from(["%s", r"\text{%s}", r"\operatorname{%s}", r"\begin{align}%s\end{align}"]), TEX)
 def test_no_tex_breaks_out_of_its_mathml(around, pieces):
-    hidden = drawn("math", around % f"{''.join(pieces)}<b id=x>").partition("</math>")
-    assert not hidden[1] or all(
-        tag in ("div", "span") or tag[0] == "m" for tag, _ in Page(hidden[0]).elements
-    )
+    html = drawn("math", around % f"{''.join(pieces)}<b id=x><mi onclick=x>")
+    for tag, attributes in Page(html).elements:
+        assert tag != "b" and not {"id", "onclick"} & set(attributes)
 
 
 def test_json_is_indented_with_its_values_untouched():

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from nbconvert import HTMLExporter
 
-from tests.notebook.render.scenes import attacks
+from tests.notebook.render.scenes import ANSWER, Screen, attacks, stream
 from tests.support.lab import Lab
 from tests.support.needs import ROOT
 
@@ -41,6 +41,7 @@ def test_an_answer_reads_the_same_live_and_shared(lab):
         area = notebook.output_area(0)
         area.locator("mjx-container").nth(1).wait_for()
         assert area.locator("mjx-container").count() == 2
+        assert area.locator("math:visible").count() == 0
         text = notebook.text(0)
         for expected in ("$5 and $10", "List<int>", r"\(\d+\) costs $c $d", "$HOME/$USER", "$0.00042"):
             assert expected in text
@@ -64,6 +65,22 @@ def test_an_answer_reads_the_same_live_and_shared(lab):
             notebook.page.evaluate("jupyterapp.shell.currentWidget.content.widgets[0].model.trusted") is False
         )
         check()
+
+
+def test_an_answer_needs_nothing_of_jupyterlabs(lab):
+    """As in Colab, whose frames have no MathJax and no colours for code."""
+    stream(screen := Screen(), ANSWER)
+    with lab.browser.new_page() as page:
+        page.set_content(screen.sent[-2]["text/html"])
+        assert page.locator("math:visible").count() == 2
+        assert "frac" not in page.inner_text("body")
+        colour = "node => getComputedStyle(node).color"
+        assert page.locator(".k").first.evaluate(colour) != page.locator("pre").evaluate(colour)
+        page.locator("pre").click()
+        assert (
+            page.evaluate("getSelection().toString()")
+            == ANSWER.split("```")[1].removeprefix("python").strip()
+        )
 
 
 def test_an_answer_grows_can_be_stopped_and_is_shown_to_its_end(lab):
