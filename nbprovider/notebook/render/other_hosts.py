@@ -36,7 +36,7 @@ _STYLES = {
         # Chromium draws neither a box nor a stroke by itself.
         ".nbp-mathml [notation=box]{border:1px solid;padding:.2em}"
         ".nbp-mathml [notation*=strike]{background:linear-gradient(to top left,"
-        "#0000 46%,currentColor 50%,#0000 54%)}"
+        "#0000 calc(50% - 1px),currentColor 50%,#0000 calc(50% + 1px))}"
     ),
 }
 

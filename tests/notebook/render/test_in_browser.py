@@ -41,7 +41,7 @@ def test_an_answer_reads_the_same_live_and_shared(lab):
         area = notebook.output_area(0)
         area.locator("mjx-container").nth(1).wait_for()
         assert area.locator("mjx-container").count() == 2
-        assert area.locator("math:visible").count() == 0
+        assert area.locator(".nbp-mathml:visible").count() == 0
         text = notebook.text(0)
         for expected in ("$5 and $10", "List<int>", r"\(\d+\) costs $c $d", "$HOME/$USER", "$0.00042"):
             assert expected in text
