@@ -5,8 +5,6 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.displaypub import CapturingDisplayPublisher
-
 from nbprovider.notebook.page.marks import Role, mark
 from nbprovider.notebook.render.other_hosts import with_styles
 from nbprovider.report import encodable
@@ -27,6 +25,8 @@ def shows_html(shell: "InteractiveShell") -> bool:
 
 def is_captured(shell: "InteractiveShell") -> bool:
     """Under `%%capture`, nothing that is drawn reaches the page."""
+    from IPython.core.displaypub import CapturingDisplayPublisher
+
     return shows_html(shell) and isinstance(shell.display_pub, CapturingDisplayPublisher)
 
 
