@@ -1,9 +1,9 @@
 """What a stream yields. A stream that succeeds ends with `Done`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from nbprovider.messages import Attachment, ToolCall, ToolResult
+from nbprovider.messages import Attachment, Message, Reasoning, Search, Text, ToolCall, ToolResult
 from nbprovider.reply import Reply
 
 
@@ -100,3 +100,18 @@ Event = (
     | Done
 )
 Emit = Callable[[Event], None]
+
+
+def events_of(answer: Message) -> Iterator[Event]:
+    """What it showed as it arrived, apart from its tool calls."""
+    gap = ""
+    for part in answer.parts:
+        if isinstance(part, Reasoning) and part.text:
+            yield ReasoningDelta(gap + part.text)
+            gap = "\n\n"
+        elif isinstance(part, Text) and part.text:
+            yield TextDelta(part.text)
+        elif isinstance(part, Search) and part.query:
+            yield Searching(part.query)
+        elif isinstance(part, Attachment):
+            yield AttachmentReceived(part)

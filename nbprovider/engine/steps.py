@@ -5,7 +5,6 @@ history → tool loop → store → validate and recover → resume → fall bac
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
 from nbprovider.costs.bill import Bill
@@ -28,16 +27,12 @@ from nbprovider.errors import (
     TooManyToolRounds,
 )
 from nbprovider.events import (
-    AttachmentReceived,
     Emit,
-    Event,
     Notice,
-    ReasoningDelta,
-    Searching,
-    TextDelta,
     Waiting,
+    events_of,
 )
-from nbprovider.messages import Attachment, Message, Search, Text, ToolCall, ToolResult
+from nbprovider.messages import Message, ToolCall, ToolResult
 from nbprovider.providers.access import check_access, open_route
 from nbprovider.providers.choice import chain_route
 from nbprovider.providers.config import MAX_CHAIN
@@ -153,7 +148,7 @@ async def _turn(run: Run, request: Request) -> Reply:
         run.unstored.append((request, reply := await _recover(run, request)))
         return reply
     if stored := await recall(run, request):
-        for event in _events_of(stored):
+        for event in events_of(stored.message):
             run.emit(event)
         return stored
     if run.store.offline:
@@ -168,18 +163,6 @@ async def _turn(run: Run, request: Request) -> Reply:
     calls = run.calls[earlier_calls:]
     bought = reply if len(calls) == 1 else replace(reply, cost=Bill(calls).cost)
     return reply.noting(*await run.store.put(run.store.key(request, run.salt), bought))
-
-
-def _events_of(stored: Reply) -> Iterator[Event]:
-    if stored.reasoning:
-        yield ReasoningDelta(stored.reasoning)
-    for part in stored.message.parts:
-        if isinstance(part, Text) and part.text:
-            yield TextDelta(part.text)
-        elif isinstance(part, Search) and part.query:
-            yield Searching(part.query)
-        elif isinstance(part, Attachment):
-            yield AttachmentReceived(part)
 
 
 async def recall(run: Run, request: Request) -> Reply | None:

@@ -120,10 +120,8 @@ class Store:
             "reply": said,
         }
         # Only what the model wrote is masked: the rest says whose answer it is.
-        # A file is left whole, since its base64 may look like a key by chance.
-        masked = [part if "data" in part else json.loads(mask(json.dumps(part))) for part in said["parts"]]
-        if json.dumps(masked) != json.dumps(said["parts"]):
-            said |= {"parts": masked, "masked": True}
+        if (masked := mask(parts := json.dumps(said["parts"]))) != parts:
+            said |= {"parts": json.loads(masked), "masked": True}
         return record
 
     async def can_buy(self) -> bool:

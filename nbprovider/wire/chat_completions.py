@@ -202,7 +202,8 @@ class Decoder(decoding.Decoder):
         if usage := event.get("usage") or ("x_groq" in event and (event["x_groq"] or {}).get("usage")):
             self._read_usage(usage)
         if event.get("citations"):
-            self.cited = numbered_sources(event["citations"], event.get("search_results"))
+            with decoding.if_readable:
+                self.cited = numbered_sources(event["citations"], event.get("search_results"))
         if "service_tier" in event:
             self.tier = decoding.label(event["service_tier"]) or self.tier
 
@@ -269,7 +270,8 @@ class Decoder(decoding.Decoder):
         elif function := delta.get("function_call"):
             self._read_call({"function": function})
         if annotations := delta.get("annotations"):
-            self.cited += sources_in([note.get("url_citation") or note for note in annotations])
+            with decoding.if_readable:
+                self.cited += sources_in([note.get("url_citation") or note for note in annotations if note])
         if images := delta.get("images"):
             self._read_content(images)
         if delta.get("audio"):

@@ -144,7 +144,8 @@ def _shown_beside(message: Message, route: Target, native: bool) -> tuple[Part, 
         carried = message.text
         if native and route.quirks.replays_old_searches:
             carried += dump([part.opaque for part in message.parts if isinstance(part, Text | Search)])
-        lines = [f"[{number}] {page.title} {page.url}" for number, page in numbered(pages)]
+        # Strangers wrote the titles, so each is quoted and kept short.
+        lines = [f"[{number}] {dump(page.title[:120])} {dump(page.url)}" for number, page in numbered(pages)]
         if any(page.url not in carried for page in pages):
             told.append(Text("(The sources of your last answer:\n" + "\n".join(lines) + ")\n\n"))
     if route.quirks.images and not (native and route.quirks.replays_own_images):

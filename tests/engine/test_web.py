@@ -7,6 +7,10 @@ import pytest
 
 import nbprovider
 from nbprovider import AttachmentReceived, Chat, Client, Done, Searching, ask, errors
+from nbprovider.messages import numbered
+from nbprovider.providers.provider import Provider
+from nbprovider.providers.routes import route_for
+from nbprovider.store.rows import StoredRows
 from tests.fakes import Call, Raw, Say
 
 SEARCHERS = ("openai", "anthropic", "gemini", "xai", "openrouter", "perplexity")
@@ -147,6 +151,19 @@ def test_rows_search_and_are_stored_apart_from_plain_ones(connect):
     assert [seen.may_search for seen in server.requests] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("type", "former"),
+    [
+        ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+        ("perplexity", "https://api.perplexity.ai"),
+    ],
+)
+async def test_rows_stored_at_a_former_address_are_found(type, former):
+    route = route_for(Provider(type, type))
+    await StoredRows(route._replace(base_url=former)).save("key", record := {"resolved": {}, "identity": ""})
+    assert await StoredRows(route).load(["key"]) == {"key": [record]}
+
+
 def test_a_paused_search_is_resumed_and_joined(connect):
     server = connect("anthropic")
     server.queue(Say("Looking. ", "Hm.", searches=["a"], sources=SOURCES[:1], stop="paused"), FOUND)
@@ -168,6 +185,29 @@ def test_a_search_left_waiting_does_not_spoil_the_chat(connect):
     unfinished = nbprovider.Message("assistant", answer.parts[: cut[0] + 1], answer.origin)
     ask([chat.history[0], unfinished, nbprovider.Message.user("Never mind")], tools=["web"])
     assert server.rejections == []
+
+
+NOTES = [
+    {"type": "url_citation", "url_citation": {"url": url, "title": title, "end_index": 0}}
+    for url, title in SOURCES
+]
+
+
+@pytest.mark.parametrize(
+    ("in_delta", "beside", "numbers"),
+    [
+        ({"annotations": NOTES}, {}, {1: URLS[0], 2: URLS[1]}),
+        ({"annotations": [None, *NOTES, *NOTES]}, {}, {1: URLS[0], 2: URLS[1]}),
+        ({"annotations": NOTES}, {"citations": URLS[::-1]}, {1: URLS[1], 2: URLS[0]}),
+        ({}, {"citations": [URLS[0], *URLS]}, {1: URLS[0], 2: URLS[0], 3: URLS[1]}),
+        ({"annotations": 7}, {"citations": 7}, {}),
+    ],
+)
+def test_sources_keep_the_numbers_that_the_text_uses(connect, in_delta, beside, numbers):
+    first = {"choices": [{"delta": {"content": "Rain[2]."} | in_delta}]} | beside
+    last = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+    connect("openrouter").queue(Raw(f"data: {json.dumps(first)}\n\ndata: {json.dumps(last)}\n\n".encode()))
+    assert {number: page.url for number, page in numbered(ask("Weather?").citations)} == numbers
 
 
 def test_a_failed_search_is_no_source_and_costs_no_answer(connect):

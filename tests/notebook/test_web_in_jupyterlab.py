@@ -6,6 +6,8 @@ import pytest
 import tomlkit
 from PIL import Image
 
+from nbprovider.notebook.page.marks import answers_in
+from nbprovider.notebook.page.rebuild import prompt_cell, rebuilt
 from tests.fakes import FakeServer, Say
 from tests.support.lab import Lab
 
@@ -60,6 +62,7 @@ def test_searches_sources_and_images(lab, server):
         "%%llm --tool web\nWeather in Oslo?",
         "%%llm\nDraw it",
         "%%llm --vs gemini/gemini-3.5-flash-lite --tool web\nDraw it again",
+        "%llm show",
     ]
     with lab.open(cells) as notebook:
         notebook.run(0)
@@ -76,7 +79,20 @@ def test_searches_sources_and_images(lab, server):
         server.default = Say("Again.", searches=["rain"], sources=many, images=[png()])
         notebook.run(3)
         check()
+        notebook.run(4)
+        notebook.wait_for(4, "Web search: rain")
+        assert notebook.output_area(4).locator("img").count() == 1
         notebook.save()
         notebook.reopen()
         check()
     assert server.rejections == []
+
+
+def test_a_shared_notebook_gives_its_sources_to_the_next_model(lab, server):
+    many = [(f"https://site{n}.test/a?b=1&c=2", f"Page <{n}>") for n in range(14)]
+    server.queue(Say("It **rains**.", searches=["rain"], sources=many))
+    with lab.open(["%load_ext nbprovider", "%%llm --tool web\nWeather?"]) as notebook:
+        notebook.run(0), notebook.run(1)
+        [answer] = answers_in(notebook.save().cells[1].outputs)
+    turn, _ = rebuilt("", prompt_cell("%%llm --tool web\nWeather?"), answer)
+    assert turn.messages[1].text.startswith(f"It **rains**.\n\nSources\n[1] Page <0> {many[0][0]}\n")

@@ -76,3 +76,17 @@ def test_model_list_is_paged(serve):
         zip(server.models, [64_000, 128_000, None], strict=True)
     )
     assert len(server.other_requests) == 2
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_paused_search_goes_on(serve, stream):
+    server = serve("anthropic")
+    server.queue(Say("Rain.", searches=["weather"], sources=[("https://a.test/", "A")], stop="paused"))
+    tools = [{"type": "web_search_20250305", "name": "web_search", "max_uses": 5}]
+    with connect(server) as client:
+        first = ask(client, stream, messages=[USER], tools=tools)
+        second = ask(client, stream, messages=[USER, assistant(*first.content)], tools=tools)
+    call, result, text, waiting = Message.model_validate(first.to_dict()).content
+    assert (call.input, result.content[0].url) == ({"query": "weather"}, text.citations[0].url)
+    assert (first.stop_reason, first.usage.server_tool_use.web_search_requests) == ("pause_turn", 1)
+    assert second.content[0].tool_use_id == waiting.id

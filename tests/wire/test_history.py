@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.fakes import Call, Fail, Say
 
 # Every wire, and the hosts whose rules about history are the oddest.
 TYPES = ("openai", "anthropic", "bedrock", "ollama", "openrouter", "deepseek", "mistral", "gemini")
+SEARCHERS = ("openai", "anthropic", "gemini", "xai", "openrouter", "perplexity")
 IMAGE = Attachment(b"\x89PNG\r\n\x1a\n" + bytes(20), "image/png", "plot")
 
 
@@ -68,6 +70,34 @@ def test_random_conversations_cross_every_pair(connect, first, second):
         chat.ask([*edited(chance, history), prompt], model=name, tools=tools)
         history = chat.history
         assert any(f"Question {turn}" in text for _, text in servers[name].requests[-1].turns)
+    assert [server.rejections for server in servers.values()] == [[], []]
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.combinations_with_replacement(SEARCHERS, 2)))
+def test_random_conversations_with_searches_and_drawings(connect, first, second):
+    chance = random.Random(f"{first} {second}")
+
+    def step(seen):
+        said = random_step(chance, may_call=bool(seen.tool_names))
+        may_pause = seen.wire in ("anthropic_messages", "gemini_content") and not said.calls
+        return replace(
+            said,
+            searches=chance.choice([[], ["one"], ["one", "two"]]),
+            sources=[(f"https://a.test/{chance.random()}", "A page")],
+            images=[IMAGE.data] * (chance.random() < 0.2),
+            stop="paused" if may_pause and chance.random() < 0.2 else None,
+        )
+
+    servers = {"a": connect(first, name="a"), "b": connect(second, name="b")}
+    for server in servers.values():
+        server.default = step
+    history = []
+    for turn in range(10):
+        chat = Chat(system=chance.choice(["Be brief.", "Be brief.", None]))
+        tools = chance.choice([["web", look_up, draw], ["web", look_up, draw], ["web"], [look_up], None])
+        prompt = [*edited(chance, history), Message.user(f"Question {turn}")]
+        chat.ask(prompt, model=chance.choice("ab"), tools=tools, max_rounds=2)
+        history = chat.history
     assert [server.rejections for server in servers.values()] == [[], []]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nbprovider.context.scanner import scan
 from nbprovider.engine.conversation import Turn
 from nbprovider.errors import InputError
-from nbprovider.messages import Message, Span, Text
+from nbprovider.messages import Message, Part, Span, Text
 from nbprovider.notebook.cell_options import CellOptions, parse_cell_options
 from nbprovider.notebook.page.marks import FOOTER, ShownAnswer
 from nbprovider.report import encodable
@@ -90,8 +90,12 @@ def edited(turn: Turn, before: PromptCell, cell: PromptCell) -> tuple[Turn, list
 
 def repeated(turn: Turn) -> Turn:
     """For the copy of a cell. Providers refuse a tool call's id, or a reasoning item, that comes twice."""
-    text = "".join(message.text for message in turn.messages if message.role == "assistant")
-    return replace(turn, messages=(turn.messages[0], Message.assistant(text)))
+    answers = [message for message in turn.messages if message.role == "assistant"]
+    text = "".join(message.text for message in answers)
+    shown: list[Part] = []
+    for message in answers:
+        shown += [*message.attachments, *message.citations]
+    return replace(turn, messages=(turn.messages[0], Message.assistant(text, *shown)))
 
 
 def _system(cell: PromptCell) -> Text | None:

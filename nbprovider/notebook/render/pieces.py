@@ -163,7 +163,9 @@ class Sources(Piece):
 
     @property
     def text(self) -> str:
-        return f"\n\n{listed}" if (listed := sources_text(self._message)) else ""
+        """A notebook's plain text is trusted only as far as it is drawn."""
+        listed = sources_text(self._message, with_folded=False)
+        return f"\n\n{listed}" if listed else ""
 
     def _draw(self) -> str:
         return sources_html(self._message)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from nbprovider.engine.conversation import Turn
-from nbprovider.events import Event, ReasoningDelta, TextDelta, ToolFinished, ToolRunning
-from nbprovider.messages import Reasoning, Text, ToolResult
+from nbprovider.events import Event, ToolFinished, ToolRunning, events_of
+from nbprovider.messages import ToolResult
 from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.render.outputs import TurnOutputs
 from nbprovider.reply import Reply
@@ -24,10 +24,8 @@ def redraw(shell: "InteractiveShell", turn: Turn, reply: Reply, format: str) -> 
 def _events(turn: Turn) -> Iterator[Event]:
     calls = {call.id: call for message in turn.messages for call in message.tool_calls}
     for message in turn.messages:
+        if message.role == "assistant":
+            yield from events_of(message)
         for part in message.parts:
             if isinstance(part, ToolResult) and (call := calls.get(part.call_id)):
                 yield from (ToolRunning(call), ToolFinished(call, part))
-            elif isinstance(part, Reasoning):
-                yield ReasoningDelta(part.text)
-            elif isinstance(part, Text) and message.role == "assistant":
-                yield TextDelta(part.text)

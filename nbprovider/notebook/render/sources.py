@@ -23,13 +23,12 @@ def sources_html(message: Message) -> str:
     return html
 
 
-def sources_text(message: Message) -> str:
-    pages = numbered(message.citations)
+def sources_text(message: Message, *, with_folded: bool = True) -> str:
     lines = [
-        " ".join(f"[{number}] {shorten(page.title, _LONGEST_TITLE)} {page.url}".split())
-        for number, page in pages
+        f"[{number}] {shorten(page.title, _LONGEST_TITLE)} {page.url if _host(page.url) else ''}"
+        for number, page in numbered(message.citations)[: None if with_folded else _MOST_UNFOLDED]
     ]
-    return mask("\n".join(["Sources", *lines])) if lines else ""
+    return mask("\n".join(["Sources", *(" ".join(line.split()) for line in lines)])) if lines else ""
 
 
 def _link(page: Citation) -> str:
