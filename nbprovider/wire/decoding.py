@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic_core import from_json
@@ -163,6 +164,7 @@ class Decoder:
             self.emit(ReasoningDelta(self._add(self.blocks.get(key) or self.open(key, Reasoning), text)))
 
     def add_search(self, step: Search) -> None:
+        step = replace(step, query=_whole_characters(str(step.query)))
         if step != Search():
             self._add_whole(step)
         if step.query:
@@ -173,6 +175,7 @@ class Decoder:
         data = base64.b64decode(encoded, altchars=b"-_")
         files = [block.whole for block in self.blocks.values() if isinstance(block.whole, Attachment)]
         if all(file.data != data for file in files):
+            media_type = label(media_type) or "application/octet-stream"
             kind, _, suffix = media_type.partition(";")[0].partition("/")
             file = Attachment(data, media_type, f"{kind}-{len(files) + 1}.{suffix}")
             self._add_whole(file)

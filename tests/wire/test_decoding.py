@@ -34,6 +34,11 @@ EVENTS = {
         {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 3, "cost": 1}},
     ],
     "responses": [
+        {
+            "type": "response.output_item.done",
+            "output_index": 2,
+            "item": {"type": "web_search_call", "action": {"query": "q", "sources": [{"url": "u"}]}},
+        },
         {"type": "response.output_text.delta", "output_index": 0, "delta": "a\u2028é"},
         {
             "type": "response.output_item.done",
@@ -44,6 +49,12 @@ EVENTS = {
     ],
     "anthropic_messages": [
         {"type": "message_start", "message": {"content": None, "usage": {"input_tokens": 3}}},
+        {
+            "type": "content_block_start",
+            "index": 2,
+            "content_block": {"type": "server_tool_use", "name": "web_search", "input": {"query": "q"}},
+        },
+        {"type": "content_block_stop", "index": 2},
         {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "a\u2028é"}},
         {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", **CALL}},
         {"type": "content_block_delta", "index": 1, "delta": {"partial_json": "{}"}},
@@ -60,6 +71,22 @@ EVENTS = {
         },
         {"metadata": {"usage": {"inputTokens": 3}}},
         {"messageStop": {"stopReason": "tool_use"}},
+    ],
+    "gemini_content": [
+        {
+            "candidates": [
+                {
+                    "content": {"parts": [{"toolCall": {"args": {"queries": ["q"]}}}]},
+                    "groundingMetadata": {"groundingChunks": [{"web": {"uri": "u", "title": "t"}}]},
+                }
+            ]
+        },
+        {"candidates": [{"content": {"parts": [{"inlineData": {"mimeType": "image/png", "data": "cG5n"}}]}}]},
+        {"candidates": [{"content": {"parts": [{"text": "a\u2028é", "thoughtSignature": "s"}]}}]},
+        {
+            "candidates": [{"content": {"parts": [{"functionCall": CALL}]}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": 3},
+        },
     ],
     "ollama_chat": [
         {"message": {"content": "a\u2028é"}},
@@ -171,7 +198,8 @@ def test_any_wrong_value_gives_a_reply_or_a_typed_error(wire, data):
     except errors.NbProviderError as error:
         assert len(str(error).encode()) < 3000
     else:
-        assert all(getattr(part, "text", getattr(part, "name", None)).encode() is not None for part in parts)
+        words = [getattr(part, name, "") for part in parts for name in ("text", "name", "query", "url")]
+        assert all(word.encode() is not None for word in words)
 
 
 @settings(derandomize=True)
