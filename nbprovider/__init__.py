@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from nbprovider.events import TextDelta as TextDelta
     from nbprovider.events import ToolCallStarted as ToolCallStarted
     from nbprovider.events import ToolFinished as ToolFinished
+    from nbprovider.events import ToolProposed as ToolProposed
     from nbprovider.events import ToolRunning as ToolRunning
     from nbprovider.events import Waiting as Waiting
     from nbprovider.messages import Attachment as Attachment
@@ -98,7 +99,7 @@ _MODULES = {
     "AuthenticationFailed QuotaExhausted UsageLimitReached RateLimited Unavailable BrokenStream "
     "EmptyResponse Unreachable TimedOut UnreadableResponse RequestRejected ContextOverflow OutputTruncated "
     "MalformedOutput TooManyToolRounds BudgetExceeded ReplayError",
-    "events": "Event TextDelta ReasoningDelta ToolCallStarted ToolRunning ToolFinished "
+    "events": "Event TextDelta ReasoningDelta ToolCallStarted ToolProposed ToolRunning ToolFinished "
     "Searching AttachmentReceived Waiting Progress Notice Done",
     "messages": "Message Text Attachment Reasoning ToolCall ToolResult Search Citation",
     "reply": "Reply Usage",

@@ -26,6 +26,13 @@ class ToolCallStarted:
 
 
 @dataclass(slots=True)
+class ToolProposed:
+    """A whole, valid call, which `approve` is about to be asked about."""
+
+    call: ToolCall
+
+
+@dataclass(slots=True)
 class ToolRunning:
     call: ToolCall
 
@@ -34,6 +41,7 @@ class ToolRunning:
 class ToolFinished:
     call: ToolCall
     result: ToolResult
+    declined: bool = False
 
 
 @dataclass(slots=True)
@@ -90,6 +98,7 @@ Event = (
     TextDelta
     | ReasoningDelta
     | ToolCallStarted
+    | ToolProposed
     | ToolRunning
     | ToolFinished
     | Searching

@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
+# The name of the tool that runs the model's code.
+PYTHON_TOOL = "python"
+# The words that stand for a tool of ours.
+BUILT_IN_TOOLS = (PYTHON_TOOL, "files", "web")
 
 
 class Span(NamedTuple):
@@ -59,6 +63,13 @@ class ToolCall:
     arguments: Json | None
     malformed: str = field(default="", repr=False)
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def code(self) -> str | None:
+        """What a step of `--tool python` would run. None for any other call."""
+        is_step = self.name == PYTHON_TOOL and self.arguments and self.arguments.keys() == {"code"}
+        code = self.arguments["code"] if is_step and self.arguments else None
+        return code if isinstance(code, str) else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,6 +89,11 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def visible(text: str) -> str:
+    """For what the user is asked to approve: a character that could hide or reorder others is written out."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
 def report_text(*blocks: Block) -> str:
     return mask(printable("\n\n".join(filter(None, map(_block_text, blocks)))))
 

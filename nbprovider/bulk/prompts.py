@@ -15,7 +15,7 @@ from nbprovider.context.values import describe
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.engine.formats import INSTRUCTIONS, content_of
 from nbprovider.engine.options import BULK_OPTIONS, OPTIONS, BulkOptions, Options, check_options
-from nbprovider.engine.prompting import MAX_PROMPT_CHARACTERS, new_run
+from nbprovider.engine.prompting import MAX_PROMPT_CHARACTERS, names_python, new_run
 from nbprovider.engine.recovery import refused, unfinished
 from nbprovider.engine.run import Run
 from nbprovider.errors import BudgetExceeded, InputError, MalformedOutput
@@ -47,6 +47,8 @@ class Task:
         if not isinstance(self.body, str):
             raise InputError("The prompt must be a string.", 'Write map("Classify: @text", frame).')
         check_options(self.options, BULK_OPTIONS)
+        if names_python(self.options.get("tools")):
+            raise InputError("The `python` tool cannot run once per row.", "Give a function of your own.")
         if (self.options.get("concurrency") or 0) > MAX_CONCURRENCY:
             raise InputError(f"`concurrency` can be up to {MAX_CONCURRENCY:,}.")
 

@@ -4,9 +4,17 @@ import functools
 from collections.abc import AsyncGenerator
 from typing import Unpack
 
-from nbprovider.engine.conversation import Turn, continuing, messages_of, turn_of
+from nbprovider.engine.conversation import (
+    Turn,
+    continuing,
+    inherited_scratch,
+    inherits_python,
+    messages_of,
+    tools_left_behind,
+    turn_of,
+)
 from nbprovider.engine.options import Options, check_options, refuse_unnamed
-from nbprovider.engine.prompting import Prompt, new_run
+from nbprovider.engine.prompting import Prompt, new_run, python_tool
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
 from nbprovider.events import Done, Emit, Event
@@ -60,10 +68,13 @@ class Chat:
         earlier, defaults = self._turns, self._options.copy()
         if any(turn.system is not None for turn in earlier):
             defaults.pop("system", None)
-        return continuing(new_run(prompt, defaults | options), earlier, self.name)
+        check_options(merged := defaults | options)
+        python = python_tool(merged, inherited_scratch(earlier), inherited=inherits_python(earlier))
+        return continuing(new_run(prompt, merged, python=python), earlier, self.name)
 
     def _record(self, run: Run, reply: Reply) -> Reply:
         """Only this changes the history, so a failure does not."""
+        reply = reply.noting(*tools_left_behind(run, self._turns))
         self._turns.append(turn_of(run, reply))
         return reply
 

@@ -3,10 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from nbprovider.engine.run import Run
-from nbprovider.messages import Message, Text
+from nbprovider.messages import PYTHON_TOOL, Message, Text
 from nbprovider.reply import Reply
+
+if TYPE_CHECKING:
+    from nbprovider.tools.scratch import Scratch
 
 
 def new_turn_id() -> str:
@@ -23,11 +27,34 @@ class Turn:
     model: str = ""
     # Of the answer: it outlasts a restart, and stays when the prompt is edited or the cell is copied.
     id: str = field(default_factory=new_turn_id)
+    # The tools that it was given, and the names that its code left. Only `python` is inherited.
+    tools: tuple[str, ...] = ()
+    scratch: "Scratch | None" = None
 
 
 def inherited_system(turns: Sequence[Turn]) -> Text | None:
     system = next((turn.system for turn in reversed(turns) if turn.system is not None), None)
     return system if system and system.text.strip() else None
+
+
+def inherits_python(turns: Sequence[Turn]) -> bool:
+    return any(PYTHON_TOOL in turn.tools for turn in turns)
+
+
+def inherited_scratch(turns: Sequence[Turn]) -> "Scratch | None":
+    return next((turn.scratch for turn in reversed(turns) if turn.scratch), None)
+
+
+def tools_left_behind(run: Run, earlier: Sequence[Turn]) -> list[str]:
+    """A note, if earlier turns had tools that this one lacks."""
+    names = sorted({name for turn in earlier for name in turn.tools} - set(_tool_names(run)))
+    return [f"earlier turns had tools that this one has not: {', '.join(names[:5])}"] if names else []
+
+
+def _tool_names(run: Run) -> tuple[str, ...]:
+    names = () if run.toolbox is None else run.toolbox.names
+    # A function of the user's can have that name too.
+    return tuple(f"{name}()" if name == PYTHON_TOOL and not run.python else name for name in names)
 
 
 def messages_of(turns: Sequence[Turn]) -> tuple[Message, ...]:
@@ -43,4 +70,5 @@ def continuing(run: Run, earlier: Sequence[Turn], chat: str) -> Run:
 
 def turn_of(run: Run, reply: Reply, turn_id: str = "") -> Turn:
     system = None if run.options.get("system") is None else run.request.system or Text("")
-    return Turn(run.messages, system, reply.model, turn_id or new_turn_id())
+    scratch = run.python.finished() if run.python else None
+    return Turn(run.messages, system, reply.model, turn_id or new_turn_id(), _tool_names(run), scratch)

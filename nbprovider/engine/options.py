@@ -92,7 +92,8 @@ class Options(TypedDict, total=False):
         bool | None, Option("--whole", "Send referenced frames and containers whole, not summarised.", SWITCH)
     ]
     tools: Annotated[
-        Any, Option("--tool NAME ...", "A function, a list of them, an MCP server, `files` or `web`.")
+        Any,
+        Option("--tool NAME ...", "A function, a list of them, an MCP server, `python`, `files` or `web`."),
     ]
     approve: Annotated[
         Callable[[ToolCall], Any] | None, Option("--approve", "Ask before each tool call.", APPROVER)

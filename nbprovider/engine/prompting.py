@@ -9,13 +9,15 @@ from nbprovider.engine.attachments import with_fit_images
 from nbprovider.engine.options import OPTIONS, Options, check_options
 from nbprovider.engine.run import Run, replay_store
 from nbprovider.errors import InputError
-from nbprovider.messages import Attachment, Message, Part, Text
+from nbprovider.messages import PYTHON_TOOL, Attachment, Message, Part, Text
 from nbprovider.providers.auth.keys import remember_known_keys
 from nbprovider.providers.choice import choose
 from nbprovider.request import Request
 
 if TYPE_CHECKING:
     from nbprovider.context.described import Described
+    from nbprovider.tools.python import PythonTool
+    from nbprovider.tools.scratch import Scratch
     from nbprovider.tools.toolbox import Toolbox
 
 Prompt = str | Message | Sequence[Message]
@@ -25,15 +27,26 @@ _PASSED_ON = OPTIONS.keys() & {field.name for field in fields(Request)} - {"syst
 
 
 def new_run(
-    prompt: Prompt, options: Options, *, context: "Sequence[Described]" = (), instruction: str = ""
+    prompt: Prompt,
+    options: Options,
+    *,
+    context: "Sequence[Described]" = (),
+    instruction: str = "",
+    python: "PythonTool | None" = None,
 ) -> Run:
-    """`context` goes before the prompt and `instruction` after it. `@names` are looked up in `let`."""
+    """`context` goes before the prompt and `instruction` after it. `@names` are looked up in `let`.
+
+    `python` is given where the model's code runs on other names than those of `let`.
+    """
     check_options(options)
     choice = choose(options.get("model"), options.get("fallback"))
     values, system = options.get("let"), options.get("system")
     inserts = values and any(isinstance(text, str) and "@" in text for text in (prompt, system))
-    if inserts or options.get("attach") or options.get("tools"):
+    python = python or python_tool(options)
+    if inserts or python or options.get("attach") or options.get("tools"):
         remember_known_keys(choice.config)
+    if python:
+        context = (python.introduction, *context)
 
     notes: list[str] = []
     parts: list[Part] = []
@@ -67,7 +80,7 @@ def new_run(
         instruction = output.instruction
     if instruction:
         last = replace(last, parts=(*last.parts, Text(instruction)))
-    toolbox = _toolbox(options.get("tools"))
+    toolbox = _toolbox(options.get("tools"), python)
     given: Mapping[str, Any] = options
     request = Request(
         (*earlier, last),
@@ -82,6 +95,7 @@ def new_run(
         choice,
         options,
         toolbox=toolbox,
+        python=python,
         output=output,
         notes=tuple(dict.fromkeys(notes)),
         store=replay_store(choice),
@@ -121,9 +135,31 @@ def _messages(prompt: Any) -> list[Message]:
     return messages
 
 
-def _toolbox(tools: Any) -> "Toolbox | None":
-    if tools is None or (isinstance(tools, list | tuple) and not tools):
+def names_python(tools: Any) -> bool:
+    if isinstance(tools, list | tuple):
+        return any(map(names_python, tools))
+    return isinstance(tools, str) and tools == PYTHON_TOOL
+
+
+def python_tool(
+    options: Options, earlier: "Scratch | None" = None, *, inherited: bool = False
+) -> "PythonTool | None":
+    """If the options name it, or it is inherited and someone can approve its code."""
+    if not (names_python(options.get("tools")) or (inherited and options.get("approve"))):
+        return None
+    if not options.get("approve"):
+        raise InputError(
+            "The `python` tool runs the model's code on this machine, so it needs `approve`.",
+            'Pass a function that reads `call.arguments["code"]` and returns True or False.',
+        )
+    from nbprovider.tools.python import PythonTool
+
+    return PythonTool(options.get("let") or {}, earlier)
+
+
+def _toolbox(tools: Any, python: "PythonTool | None") -> "Toolbox | None":
+    if python is None and (tools is None or (isinstance(tools, list | tuple) and not tools)):
         return None
     from nbprovider.tools.toolbox import Toolbox
 
-    return Toolbox(tools)
+    return Toolbox([() if tools is None else tools, python or ()])

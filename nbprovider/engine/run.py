@@ -19,6 +19,7 @@ from nbprovider.store.replay import Replay
 if TYPE_CHECKING:
     from nbprovider.engine.attempt import Attempt
     from nbprovider.store.answers import Store
+    from nbprovider.tools.python import PythonTool
     from nbprovider.tools.toolbox import Toolbox
     from nbprovider.typed.output import OutputType
 
@@ -47,6 +48,8 @@ class Run:
     options: Options = field(default_factory=Options)
     history: tuple[Message, ...] = ()
     toolbox: "Toolbox | None" = None
+    # It is in the toolbox too.
+    python: "PythonTool | None" = None
     output: "OutputType | None" = None
     # What was inserted, attached or cut, for the user.
     notes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbprovider.costs.bill import Bill
-from nbprovider.engine.conversation import continuing
+from nbprovider.engine.conversation import continuing, tools_left_behind
 from nbprovider.engine.formats import INSTRUCTIONS, code_blocks, content_of, is_python, joined_code
 from nbprovider.engine.prompting import new_run
 from nbprovider.engine.run import Run
@@ -16,7 +16,7 @@ from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Event
 from nbprovider.notebook.cell_options import CellOptions, parse_cell_options
 from nbprovider.notebook.cell_turn import CellTurn
-from nbprovider.notebook.namespace import options_for, unused_lets
+from nbprovider.notebook.namespace import options_for, python_for, unused_lets
 from nbprovider.notebook.render.answer import answer_view
 from nbprovider.notebook.session import Session
 from nbprovider.providers.auth.keys import remember_known_keys
@@ -100,7 +100,9 @@ def _ask(
     session: Session, typed: CellOptions, turn: CellTurn, body: str, context: "list[Described]"
 ) -> Reply | None:
     instruction = INSTRUCTIONS[typed.format or "markdown"]
-    run = new_run(body, options_for(session, typed), context=context, instruction=instruction)
+    options = options_for(session, typed)
+    python = python_for(session, typed, options, turn.earlier)
+    run = new_run(body, options, context=context, instruction=instruction, python=python)
     run = continuing(run, turn.earlier, turn.chat) if turn.chat else run
     run = replace(run, notes=(*turn.notes(), *run.notes))
 
@@ -124,8 +126,10 @@ def _ask(
     with turn.saving(runs), uninterrupted():
         if typed.output:
             session.shell.user_ns[typed.output] = _value(typed, reply)
-        view.finish(reply, notes=turn.footer_notes(reply))
+        view.finish(reply, notes=[*turn.footer_notes(reply), *tools_left_behind(run, turn.earlier)])
         turn.record(run, reply, _display_format(typed))
+    if python and python.cell:
+        _offer_cell(session, python.cell)
     return reply
 
 
@@ -187,8 +191,12 @@ def _value(typed: CellOptions, reply: Reply) -> Any:
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     """Put the code in a new cell, unexecuted, unless the reply was cut short or holds none."""
-    from nbprovider.report import printable
-
     code = joined_code(blocks, reply.text)
     if reply.stop == "end" and (blocks or is_python(code)):
-        session.shell.set_next_input(printable(code), replace=False)
+        _offer_cell(session, code)
+
+
+def _offer_cell(session: Session, code: str) -> None:
+    from nbprovider.report import printable
+
+    session.shell.set_next_input(printable(code), replace=False)

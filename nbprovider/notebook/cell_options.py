@@ -35,6 +35,7 @@ class CellOptions:
     above: Annotated[
         bool, Option("--above", "Send every cell above this one, Markdown included, with outputs.")
     ] = False
+    yes: Annotated[bool, Option("--yes", "Run the code of `--tool python` without asking.")] = False
     raw: Annotated[bool, Option("--raw", "Leave `@names` as typed.")] = False
     vs: Annotated[list[str], Option("--vs MODEL ...", "Ask this model too, side by side.")] = field(
         default_factory=list
@@ -140,6 +141,7 @@ BY_FLAG = {flag: option for option in OPTIONS for flag in (option.flag, option.s
 _OPEN_ENDED = ("--system", "--tool", "--attach", "--chat", "--vs")
 _CONFLICTS = (
     ("--once", "--chat"),
+    ("--yes", "--approve"),
     ("--fast", "--no-fast"),
     ("--type", "--format"),
     ("--raw", "--let"),

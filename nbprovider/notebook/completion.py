@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from nbprovider.commands.models import model_ids
 from nbprovider.commands.table import COMMANDS, Cursor
+from nbprovider.messages import BUILT_IN_TOOLS
 from nbprovider.notebook import line_magic  # noqa: F401 (it fills the table)
 from nbprovider.notebook.cell_options import BY_FLAG, OPTIONS
 from nbprovider.notebook.commands.chats import chat_names
@@ -69,7 +70,7 @@ def _values(cursor: Cursor, flag: str) -> Iterable[str]:
         case "--chat":
             return chat_names(cursor)
         case "--tool":
-            return "files", "web", *mcp_names(cursor), *_variables(cursor.session)
+            return *BUILT_IN_TOOLS, *mcp_names(cursor), *_variables(cursor.session)
         case "--each" | "--type":
             return _variables(cursor.session)
     return BY_FLAG[flag].choices

@@ -3,19 +3,21 @@
 import sys
 import typing
 from collections import ChainMap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from nbprovider.engine.options import BulkOptions
+from nbprovider.engine.conversation import Turn, inherited_scratch, inherits_python
+from nbprovider.engine.options import BulkOptions, Options
+from nbprovider.engine.prompting import names_python
 from nbprovider.errors import InputError
-from nbprovider.messages import ToolCall
+from nbprovider.messages import BUILT_IN_TOOLS
 from nbprovider.notebook.cell_options import CellOptions
-from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.session import Session
 
 if TYPE_CHECKING:
     from nbprovider.context.described import Described
+    from nbprovider.tools.python import PythonTool
 
-_LONGEST_APPROVAL_LINE = 200
 # So that `-t Literal[...]` works without an import.
 _TYPING_NAMES = {name: getattr(typing, name) for name in ("Annotated", "Any", "Literal", "Optional", "Union")}
 
@@ -30,14 +32,12 @@ def options_for(session: Session, line: CellOptions) -> BulkOptions:
         options["type"] = evaluate(session, options["type"], "--type")
     if "tools" in options:
         options["tools"] = [_tool(session, name) for name in options["tools"]]
-        if shows_html(session.shell):
-            from nbprovider.notebook.plotting_tools import showing_figures
-
-            options["tools"] = showing_figures(options["tools"])
     if "approve" in options:
+        from nbprovider.notebook.consent import Consent, nobody_to_ask
+
         if not session.can_ask_user:
-            raise _nobody_to_ask()
-        options["approve"] = _approve
+            raise nobody_to_ask()
+        options["approve"] = Consent(for_code=True, for_other_tools=True)
     return cast(BulkOptions, options)
 
 
@@ -80,42 +80,40 @@ def _tool(session: Session, name: str) -> Any:
         return servers[name]
     value = session.shell.user_ns.get(name)
     # These are also common names for data.
-    if name in ("files", "web") and not callable(value):
+    if name in BUILT_IN_TOOLS and not callable(value):
         return name
     if name.isidentifier() and value is None:
         from nbprovider.spelling import nearest
 
         functions = [key for key, found in session.shell.user_ns.items() if callable(found)]
-        match = nearest(name, (*functions, *servers, "files", "web"))
+        match = nearest(name, (*functions, *servers, *BUILT_IN_TOOLS))
         remedy = f"Did you mean `{match}`?" if match else "Run the cell that defines it, or `%llm mcp add`."
         raise InputError(f"Unknown tool `{name}`.", remedy)
     return evaluate(session, name, "--tool")
 
 
-def _approve(call: ToolCall) -> bool:
-    # `repr` writes out control characters, so the model cannot disguise what it asks for.
-    arguments = ", ".join(f"{repr(name)[1:-1]}={value!r}" for name, value in (call.arguments or {}).items())
-    if len(arguments) > _LONGEST_APPROVAL_LINE:
-        print(_in_full(call), flush=True)
-        arguments = "the arguments above"
-    try:
-        return input(f"Run {call.name}({arguments})? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, NotImplementedError):
-        raise _nobody_to_ask() from None
+def python_for(
+    session: Session, line: CellOptions, options: Options, earlier: Sequence[Turn]
+) -> "PythonTool | None":
+    """The tool, if the line names it or the chat has had it. Its consent is put in `options`."""
+    if not (names_python(options.get("tools")) or (inherits_python(earlier) and not line.vs)):
+        if line.yes:
+            raise InputError("--yes needs --tool python, in this cell or an earlier one of its chat.")
+        return None
+    from nbprovider.notebook.consent import Consent
+    from nbprovider.tools.python import PythonTool
 
-
-def _in_full(call: ToolCall) -> str:
-    """Text keeps its lines, behind a margin that sets it apart from ours."""
-    lines = [f"{call.name} is called with:"]
-    for name, value in (call.arguments or {}).items():
-        if isinstance(value, str) and "\n" in value:
-            lines += [f"  {name}:", *(f"    | {line}" for line in value.split("\n"))]
-        else:
-            lines.append(f"  {name}: {value!r}")
-    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
-
-
-def _nobody_to_ask() -> InputError:
-    return InputError(
-        "--approve needs someone to answer, and nobody can here.", "Run it by hand, or leave it out."
-    )
+    if not (line.yes or line.dry_run or session.can_ask_user):
+        raise InputError(
+            "The model's code is shown and asked for, and nobody can answer here. Nothing was sent.",
+            "Run the cell by hand, or add --yes to run whatever the model writes.",
+        )
+    options["approve"] = Consent(for_code=not line.yes, for_other_tools="approve" in line.keywords)
+    shell, given = session.shell, options.get("let") or session.shell.user_ns
+    # IPython's own names, which include its `exit`; and the answer of this cell's last run.
+    variables = {
+        name: value
+        for name, value in given.items()
+        if shell.user_ns_hidden.get(name, given) is not value and name != line.output
+    }
+    return PythonTool(variables, inherited_scratch(earlier))

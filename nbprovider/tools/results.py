@@ -9,6 +9,7 @@ from nbprovider.errors import NbProviderError
 from nbprovider.events import Emit, Notice
 from nbprovider.messages import Attachment, ToolCall, ToolResult
 from nbprovider.redaction import mask
+from nbprovider.tools.capture import Capture
 
 MAX_RESULT_CHARACTERS = 50_000
 
@@ -33,6 +34,14 @@ def returned(value: object, name: str) -> Outcome:
         return Outcome(f"The tool ran, but its result cannot be sent. {raised(error).text}", is_error=True)
     note = f"The result of {described.note}" if described.shortened or described.remarks else ""
     return Outcome(described.text, described.attachments, note=note)
+
+
+def with_output(outcome: Outcome, capture: Capture) -> Outcome:
+    """What the tool printed comes first, as on a screen. A figure that it also returned goes once."""
+    printed, sent = capture.text, {attachment.data for attachment in outcome.attachments}
+    pictures = [picture for picture in capture.pictures if picture.data not in sent]
+    text = f"<printed>\n{printed}\n</printed>\n{outcome.text}".rstrip("\n") if printed else outcome.text
+    return outcome._replace(text=text, attachments=(*pictures, *outcome.attachments))
 
 
 def raised(error: BaseException) -> Outcome:

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nbprovider.events import Emit, ToolFinished, ToolRunning
+from nbprovider.events import Emit, ToolFinished, ToolProposed, ToolRunning
 from nbprovider.messages import Json, ToolCall, ToolResult
 from nbprovider.runtime.bridge import on_caller
+from nbprovider.tools.capture import Capture
 from nbprovider.tools.mcp import McpTool
-from nbprovider.tools.results import Outcome, raised, returned, to_result
+from nbprovider.tools.results import Outcome, raised, returned, to_result, with_output
 from nbprovider.tools.tool import Tool
 from nbprovider.typed import lenient_json
 from nbprovider.typed.validation import Invalid
@@ -84,7 +85,7 @@ class Batch:
         # One errand for all, because a blocked caller does its errands one at a time.
         async def call_all() -> list[Outcome]:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(_settle(step.work, step)) for step in steps]
+                tasks = [group.create_task(_settle(step.work, step, Capture())) for step in steps]
             return [task.result() for task in tasks]
 
         if steps:
@@ -92,9 +93,12 @@ class Batch:
                 self._finish(step.position, outcome)
 
     async def _approved(self, step: _Ready) -> bool:
-        if not self._approve or await on_caller(functools.partial(self._approve, self._calls[step.position])):
+        if not self._approve:
             return True
-        self._refuse(step.position, _DECLINED)
+        self._emit(ToolProposed(call := self._calls[step.position]))
+        if await on_caller(functools.partial(self._approve, call)):
+            return True
+        self._finish(step.position, _DECLINED)
         return False
 
     def _refuse(self, position: int, outcome: Outcome) -> None:
@@ -107,7 +111,7 @@ class Batch:
     def _finish(self, position: int, outcome: Outcome) -> None:
         call = self._calls[position]
         self._results[position] = result = to_result(call, outcome, self._emit)
-        self._emit(ToolFinished(call, result))
+        self._emit(ToolFinished(call, result, declined=outcome is _DECLINED))
 
 
 def _check(position: int, call: ToolCall, tools: Mapping[str, Tool | McpTool]) -> _Ready | str:
@@ -128,25 +132,35 @@ def _check(position: int, call: ToolCall, tools: Mapping[str, Tool | McpTool]) -
 
 
 def _call(step: _Ready) -> Outcome | Awaitable[Outcome]:
+    if isinstance(step.tool, Tool) and step.tool.reports_own_output:
+        return returned(step.work(), step.tool.spec.name)
+    capture = Capture()
     try:
-        value = step.work()
+        with capture.watching(_names_used(step.tool)):
+            value = step.work()
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        return raised(error)
+        return with_output(raised(error), capture)
     # A lambda or a decorator can hide an async function.
-    return (
-        _settle(lambda: value, step) if inspect.isawaitable(value) else returned(value, step.tool.spec.name)
-    )
+    if inspect.isawaitable(value):
+        return _settle(lambda: value, step, capture)
+    return with_output(returned(value, step.tool.spec.name), capture)
 
 
-async def _settle(work: Callable[[], Awaitable[Any]], step: _Ready) -> Outcome:
+async def _settle(work: Callable[[], Awaitable[Any]], step: _Ready, capture: Capture) -> Outcome:
     try:
-        value = await work()
+        with capture.watching(_names_used(step.tool)):
+            value = await work()
     except (Exception, SystemExit) as error:
-        return raised(error)
+        return with_output(raised(error), capture)
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task is None or task.cancelling():
             raise
         # Nobody stopped the turn: the tool awaited something that had been cancelled.
         return raised(error)
-    return returned(value, step.tool.spec.name)
+    return with_output(returned(value, step.tool.spec.name), capture)
+
+
+def _names_used(tool: Tool | McpTool) -> tuple[str, ...]:
+    code = getattr(getattr(tool, "function", None), "__code__", None)
+    return code.co_names if code else ()

@@ -22,6 +22,8 @@ class Tool:
     """
 
     spec: ToolSpec
+    # Otherwise what it prints and plots is gathered for it.
+    reports_own_output = False
 
     def __init__(
         self,

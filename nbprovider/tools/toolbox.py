@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from nbprovider.errors import InputError
 from nbprovider.events import Emit, Notice
-from nbprovider.messages import ToolCall, ToolResult
+from nbprovider.messages import PYTHON_TOOL, ToolCall, ToolResult
 from nbprovider.request import ToolSpec
 from nbprovider.tools.mcp import McpServer, McpTool
 from nbprovider.tools.running import Approve, Batch, read_arguments
@@ -15,7 +15,7 @@ from nbprovider.tools.tool import Tool, valid_name
 
 
 class Toolbox:
-    """`items` holds functions, `Tool`s, `McpServer`s, the words "files" and "web", and lists of these."""
+    """`items` holds functions, `Tool`s, `McpServer`s, the names of built-in tools, and lists of these."""
 
     def __init__(self, items: object = ()) -> None:
         self._local: dict[str, Tool] = {}
@@ -36,6 +36,11 @@ class Toolbox:
 
     def __bool__(self) -> bool:
         return bool(self._local or self._servers)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A server counts as one."""
+        return (*self._local, *(server.name for server in self._servers), *["web"] * self.web)
 
     async def specs(self) -> tuple[ToolSpec, ...]:
         """Sorted by name. Starts the MCP servers that are not running."""
@@ -87,6 +92,9 @@ def flatten(item: object) -> Iterator[object]:
     if isinstance(item, list | tuple):
         for member in item:
             yield from flatten(member)
+    elif isinstance(item, str) and item == PYTHON_TOOL:
+        # It needs the caller's variables, so the caller has put the tool itself beside this word.
+        return
     elif isinstance(item, str) and item == "files":
         from nbprovider.tools.files import TOOLS
 
@@ -96,7 +104,7 @@ def flatten(item: object) -> Iterator[object]:
     else:
         raise InputError(
             f"A value of type {type(item).__name__} is not a tool.",
-            'Give a function, a Tool, an McpServer, "files", "web", or a list of these.',
+            'Give a function, a Tool, an McpServer, "python", "files", "web", or a list of these.',
         )
 
 

@@ -3,7 +3,8 @@
 import pytest
 import tomlkit
 
-from tests.fakes import FakeServer, Say
+from tests.fakes import Call, FakeServer, Say
+from tests.support.kernel import Kernel
 from tests.support.lab import Lab
 
 LOAD = "%load_ext nbprovider"
@@ -66,3 +67,46 @@ def test_a_20000_token_answer_is_shown_to_its_end(lab, server):
         notebook.run(0), notebook.run(1)
         notebook.wait_for(1, "THE END")
         assert notebook.text(1).count("w") >= 19_600
+
+
+def test_the_model_analyses_with_consent_and_leaves_a_cell_that_reproduces_it(lab, server, tmp_path):
+    def step(code):
+        return Say(calls=[Call("python", {"code": code})])
+
+    data = (
+        "import pandas as pd\n"
+        "sales = pd.DataFrame({'month': ['Jan', 'Feb', 'Mar', 'Apr'], 'revenue': [120, 131, 64, 140]})"
+    )
+    server.queue(
+        step("sales.groupby('Month').revenue.sum()"),
+        step("sales.to_csv('sales-backup.csv')"),
+        step(
+            "by_month = sales.groupby('month', sort=False).revenue.sum()\n"
+            "by_month.plot.bar(figsize=(5, 1.8), rot=0)\nint(by_month.min())"
+        ),
+        lambda seen: Say(f"**March** was the lowest, at {seen.tool_results[-1]}: half of February."),
+    )
+    question = "%%llm --tool python\nWhich month had the lowest revenue in `sales`? Plot it."
+    with lab.open([f"{LOAD}\n{data}", question]) as notebook:
+        notebook.run(0)
+        notebook.run(1, wait=False)
+        for shown, answer in [("'Month'", "y"), ("to_csv", "n"), ("plot.bar", "y")]:
+            notebook.wait_for(1, shown)
+            field = notebook.page.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+            field.wait_for()
+            notebook.screenshot(tmp_path / "asking.png")
+            field.fill(answer)
+            field.press("Enter")
+        notebook.wait()
+        notebook.wait_for(1, "tokens in")
+        text = notebook.text(1)
+        order = [text.index(part) for part in ("failed", "Run the code", "declined", "done", "at 64")]
+        assert order == sorted(order)
+        assert notebook.output_area(1).locator("img").count() == 1
+        for theme in ("dark", "light"):
+            notebook.theme(theme)
+            notebook.screenshot(tmp_path / f"{theme}.png")
+        offered = notebook.sources()[2]
+    assert "Month" not in offered and "to_csv" not in offered
+    with Kernel() as kernel:
+        assert kernel.run(f"{data}\n{offered}").texts[0] == "64"

@@ -1,4 +1,5 @@
 import json
+import re
 
 import nbformat
 import pytest
@@ -7,6 +8,7 @@ from nbprovider.providers.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL
 from nbprovider.providers.loading import load_config
 from tests.fakes import Call, Say
 from tests.notebooks.sound_model import provider
+from tests.support.kernel import Kernel
 from tests.support.local_models import place
 from tests.support.needs import ROOT
 from tests.support.notebooks import NOTEBOOKS, read_notebook, run_notebook
@@ -14,6 +16,7 @@ from tests.support.notebooks import NOTEBOOKS, read_notebook, run_notebook
 NAMES = [
     "quickstart.ipynb",
     "tour.ipynb",
+    "explore-a-table.ipynb",
     "read-a-folder.ipynb",
     *(f"smoke/{f.name}" for f in sorted(NOTEBOOKS.glob("smoke/*.ipynb"))),
 ]
@@ -117,3 +120,22 @@ def test_a_folder_of_mixed_files_becomes_typed_records(home, tmp_path):
     assert executed.errors == []
     assert "In 1 row: PDF sent as text" in executed.text
     assert all(name in server.requests[-1].prompt for name in totals)
+
+
+def test_a_messy_table_is_explored(home):
+    def step(code):
+        return Say(calls=[Call("python", {"code": code})])
+
+    cells = [cell.source for cell in read_notebook("explore-a-table.ipynb").cells if cell.cell_type == "code"]
+    with provider(home, "anthropic") as server, Kernel({"NBPROVIDER_EXAMPLE_MODEL": "anthropic"}) as kernel:
+        server.queue(
+            step("prices = stocks.set_index(pd.to_datetime(stocks.pop('Date'))).dropna(how='all')"),
+            Say("Some rows have no prices."),
+            step("prices.AAPL.plot(logy=True)\nround(prices.AAPL.iloc[-1] / prices.AAPL.iloc[0])"),
+            lambda seen: Say(json.dumps({"value": float(seen.tool_results[-1])})),
+        )
+        runs = [kernel.run(source, cell_id=f"cell-{n}", stdin=["y"]) for n, source in enumerate(cells)]
+        assert kernel.run("stocks.Date").status == "ok"
+    assert [run.error for run in runs] == [""] * 4
+    said, actual = re.findall(r"says (\d+)x", runs[-1].text)
+    assert said == actual and len(server.requests[-1].attachments) == 1

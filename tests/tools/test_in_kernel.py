@@ -78,7 +78,7 @@ def kernel(tmp_path_factory):
 
 
 def test_an_async_tool_uses_an_object_made_by_top_level_await(kernel):
-    assert kernel.run("print(run(echo, call('echo', text='hi'))[0].text)") == "echoing\nHI\n"
+    assert kernel.run("print(run(echo, call('echo', text='hi'))[0].text.splitlines()[-1])") == "echoing\nHI\n"
     assert kernel.run("async with asyncio.timeout(30): print(await echo('after'))") == "echoing\nAFTER\n"
 
 
@@ -87,7 +87,7 @@ def test_a_cell_queued_behind_an_async_tool_waits_its_turn(kernel):
     kernel.read_until(first, lambda content: "text" in content)
     second = kernel.start("print(answer)")
     assert kernel.output(first) == "echoing\nfirst\n"
-    assert kernel.output(second) == "SLOW\n"
+    assert kernel.output(second) == "<printed>\nechoing\n</printed>\nSLOW\n"
 
 
 @pytest.mark.parametrize("busy", [False, True])
@@ -101,7 +101,7 @@ def test_stop_ends_async_tools_within_their_cell(kernel, busy):
     assert kernel.output(cell) == "echoing\nhanging\nKeyboardInterrupt"
     left = "[task for task in asyncio.all_tasks() if 'settle' in repr(task.get_coro())]"
     assert kernel.run(f"import gc; gc.collect(); print(cleaned, {left})") == f"[{busy}] []\n"
-    assert kernel.run("print(run(echo, call('echo', text='on'))[0].text)") == "echoing\nON\n"
+    assert kernel.run("print(run(echo, call('echo', text='on'))[0].text.splitlines()[-1])") == "echoing\nON\n"
 
 
 def test_an_mcp_server_works_beside_an_async_tool(kernel):
@@ -109,4 +109,4 @@ def test_an_mcp_server_works_beside_an_async_tool(kernel):
 for result in run([shop, echo], call("total", prices={"tea": 2, "jam": 3}), call("echo", text="ok")):
     print(result.text)
 """
-    assert kernel.run(cell) == "echoing\n2 items cost 5\nOK\n"
+    assert kernel.run(cell) == "echoing\n2 items cost 5\n<printed>\nechoing\n</printed>\nOK\n"

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nbprovider.engine.conversation import Turn
 from nbprovider.errors import ReplayError
@@ -22,7 +22,12 @@ from nbprovider.store.records import (
     reply_to_json,
 )
 
+if TYPE_CHECKING:
+    from nbprovider.tools.scratch import Scratch
+
 _VERSION = 1
+# Each run of a cell leaves one, and it can hold large frames.
+_SCRATCHES_KEPT = 16
 
 
 class KeptTurn(NamedTuple):
@@ -49,6 +54,7 @@ class KeptTurns:
         # Why the store could not be used the last time, or blank.
         self.problem = ""
         self.has_failed_to_save = False
+        self._with_scratch: list[Scratch] = []
         turns.expire_turns()
 
     def add(self, kept: KeptTurn, replaces: Iterable[str]) -> None:
@@ -56,6 +62,10 @@ class KeptTurns:
         for turn_id in replaces:
             self.by_id.pop(turn_id, None)
         self.by_id[kept.turn.id] = kept
+        if kept.turn.scratch:
+            self._with_scratch.append(kept.turn.scratch)
+            if len(self._with_scratch) > _SCRATCHES_KEPT:
+                self._with_scratch.pop(0).discard()
         self.latest.pop(kept.chat, None)
         self.latest[kept.chat] = kept.turn.id
 
@@ -111,6 +121,7 @@ def _to_json(kept: KeptTurn) -> Json:
         "turn": {
             "messages": [message_to_json(message) for message in turn.messages],
             "system": turn.system and turn.system.text,
+            "tools": turn.tools,
         },
         "reply": reply_to_json(kept.reply),
     }
@@ -121,6 +132,7 @@ def _from_json(turn_id: str, record: Json) -> KeptTurn:
         raise ValueError
     messages = tuple(map(message_from_json, record["turn"]["messages"]))
     system, reply = record["turn"]["system"], reply_from_json(record["reply"])
-    turn = Turn(messages, None if system is None else Text(system), reply.model, turn_id)
+    tools = tuple(map(str, record["turn"]["tools"]))
+    turn = Turn(messages, None if system is None else Text(system), reply.model, turn_id, tools)
     record.update(turn=turn, reply=reply)
     return KeptTurn(**record)

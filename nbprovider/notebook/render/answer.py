@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nbprovider.events import AttachmentReceived, Event, Searching, ToolFinished, ToolRunning
+from nbprovider.events import AttachmentReceived, Event, Searching, ToolFinished, ToolProposed, ToolRunning
 from nbprovider.messages import Attachment
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.render.formats import FORMATS, Format
@@ -71,11 +71,13 @@ class NotebookAnswer:
         first_words = transcript.has_text != had_text or (transcript.size and not had_any)
         # A tool holds this thread, so there may be no later chance to show that it runs.
         urgent = first_words or any(
-            isinstance(event, ToolRunning | ToolFinished | Searching) for event in events
+            isinstance(event, ToolProposed | ToolRunning | ToolFinished | Searching) for event in events
         )
         if urgent or self._pace.due(transcript.size):
             self._update()
-        if self._messages is not None or any(isinstance(event, ToolRunning) for event in events):
+        if self._messages is not None or any(
+            isinstance(event, ToolProposed | ToolRunning) for event in events
+        ):
             self._messages = messages_sent(self._shell) if transcript.tools_running else None
 
     def finish(self, reply: Reply, notes: Sequence[str] = ()) -> None:

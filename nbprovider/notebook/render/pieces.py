@@ -7,6 +7,7 @@ import time
 from nbprovider.events import Progress, Waiting
 from nbprovider.messages import Attachment, Message, ToolCall, ToolResult
 from nbprovider.notebook.render.formats import Format
+from nbprovider.notebook.render.highlight import code_block
 from nbprovider.notebook.render.markdown import markdown_html
 from nbprovider.notebook.render.markup import (
     escape,
@@ -19,7 +20,7 @@ from nbprovider.notebook.render.markup import (
 )
 from nbprovider.notebook.render.sources import sources_html, sources_text
 from nbprovider.redaction import mask
-from nbprovider.report import duration, encodable, shorten
+from nbprovider.report import duration, encodable, shorten, visible
 from nbprovider.wire.encoding import data_url
 
 _PREVIEW_CHARACTERS = 240
@@ -112,20 +113,42 @@ class ToolUse(Piece):
     def __init__(self, name: str) -> None:
         self.name = name
         self.call: ToolCall | None = None
+        self.is_approved = False
         self.result: ToolResult | None = None
+
+    @property
+    def _state(self) -> str:
+        if not self.is_approved:
+            return "declined" if self.result else "not run" if self.closed else "waiting for your answer…"
+        if self.result is None:
+            return "did not finish" if self.closed else "running…"
+        return "<b>failed</b>" if self.result.is_error else "done"
 
     def _draw(self) -> str:
         if self.call is None:
             state = "not run" if self.closed else "preparing…"
             return quiet(f"<code>{escape(shorten(self.name, 80))}</code> · {state}")
-        body = preformatted(_excerpt(_arguments(self.call)))
+        result = self.result if self.is_approved else None
+        if (code := self.call.code) is not None:
+            return self._draw_step(visible(code).strip("\n"), result)
+        body = quiet("Arguments") + preformatted(_excerpt(_arguments(self.call)))
+        if result:
+            attached = [f"[{attachment.name}]" for attachment in result.attachments]
+            body += quiet("Result") + preformatted(_excerpt("\n".join([result.text, *attached])))
+        return folded(f"<code>{escape(signature(self.call))}</code> · {self._state}", body)
+
+    def _draw_step(self, code: str, result: ToolResult | None) -> str:
+        """All of the code, until it is done. Its figures stay in view."""
+        body = code_block(mask(code), "python")
         if self.result is None:
-            state = "did not finish" if self.closed else "running…"
-        else:
-            state = "<b>failed</b>" if self.result.is_error else "done"
-            attached = [f"[{attachment.name}]" for attachment in self.result.attachments]
-            body += quiet("Result") + preformatted(_excerpt("\n".join([self.result.text, *attached])))
-        return folded(f"<code>{escape(signature(self.call))}</code> · {state}", quiet("Arguments") + body)
+            return quiet(f"Python · {self._state}") + body
+        lines = [
+            line for line in code.split("\n") if not line.startswith(("import ", "from ")) and line.strip()
+        ]
+        gist = shorten(mask(lines[0] if lines else code), 70)
+        body += preformatted(_excerpt(result.text)) if result and result.text else ""
+        figures = [File(picture).html() for picture in (result.attachments if result else ())]
+        return folded(f"Python · <code>{escape(gist)}</code> · {self._state}", body) + "".join(figures)
 
 
 class Aside(Piece):

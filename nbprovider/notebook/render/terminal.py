@@ -14,6 +14,7 @@ from nbprovider.events import (
     Searching,
     TextDelta,
     ToolFinished,
+    ToolProposed,
     ToolRunning,
     Waiting,
 )
@@ -22,7 +23,7 @@ from nbprovider.notebook.render.pieces import file_text, search_text, signature
 from nbprovider.notebook.render.sources import sources_text
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
-from nbprovider.report import duration, printable, shorten
+from nbprovider.report import duration, printable, shorten, visible
 
 
 def write(text: str) -> None:
@@ -45,8 +46,15 @@ class TerminalAnswer:
                 case ReasoningDelta() if not self._thinking:
                     self._thinking = True
                     self._aside("thinking")
-                case ToolRunning(call):
+                case ToolProposed(call) if call.code is not None:
+                    self._aside(call.name)
+                    write("".join(f"  | {line}\n" for line in visible(call.code).split("\n")))
+                case ToolRunning(call) if call.code is None:
                     self._aside(signature(call))
+                case ToolFinished(call, declined=True):
+                    self._aside(f"{call.name} declined")
+                case ToolFinished(call, result) if call.code is not None:
+                    write(result.text + "\n")
                 case ToolFinished(call, result) if result.is_error:
                     self._aside(f"{call.name} failed: {shorten(mask(result.text), 200)}")
                 case Searching(query):

@@ -12,6 +12,7 @@ from nbprovider.events import (
     TextDelta,
     ToolCallStarted,
     ToolFinished,
+    ToolProposed,
     ToolRunning,
     Waiting,
 )
@@ -65,11 +66,12 @@ class Transcript:
                 self.size += len(text)
             case ToolCallStarted(id, name):
                 self._call(id, name)
-            case ToolRunning(call):
-                self._call(call.id, call.name).call = call
-            case ToolFinished(call, result):
+            case ToolProposed(call) | ToolRunning(call):
                 piece = self._call(call.id, call.name)
-                piece.call, piece.result = call, result
+                piece.call, piece.is_approved = call, isinstance(event, ToolRunning)
+            case ToolFinished(call, result, declined):
+                piece = self._call(call.id, call.name)
+                piece.call, piece.result, piece.is_approved = call, result, not declined
                 self._calls.pop(call.id).close()
                 self._idle_since = time.monotonic()
             case Searching(query):
