@@ -12,7 +12,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from nbprovider.errors import ConfigError, InputError
-from nbprovider.messages import BUILT_IN_TOOLS, Json
+from nbprovider.messages import Json
 from nbprovider.redaction import remember
 from nbprovider.request import ToolSpec
 from nbprovider.tools.results import Outcome
@@ -161,7 +161,7 @@ async def remove(name: str) -> bool:
 
 
 def _check(name: object, command: object, url: object) -> None:
-    if not isinstance(name, str) or name != valid_name(name) or name in BUILT_IN_TOOLS:
+    if not isinstance(name, str) or name != valid_name(name) or name == "files":
         remedy = "Use ASCII letters, digits, _ and -, starting with a letter. The name files is taken."
         raise InputError(f"{name!r} cannot be the name of an MCP server.", remedy)
     if bool(command) == bool(url):

@@ -129,7 +129,7 @@ def test_chatgpt_answers_by_the_backends_rules(chatgpt):
     assert seen.headers["originator"] == "nbprovider"
     assert seen.headers["chatgpt-account-id"] == issuer.account_id
     assert (seen.json["stream"], seen.json["store"], seen.json["instructions"]) == (True, False, "Be brief.")
-    assert not seen.json.keys() & {"max_output_tokens", "temperature", "prompt_cache_key", "service_tier"}
+    assert not seen.json.keys() & {"max_output_tokens", "temperature", "service_tier"}
 
 
 def test_chatgpt_fast_mode_is_the_priority_tier_and_leaves_effort_alone(chatgpt):

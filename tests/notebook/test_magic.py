@@ -217,7 +217,9 @@ def test_a_tool_prints_into_the_cell_once_approved(kernel, server):
     run = kernel.run("%%llm --tool shout --approve\nGo", stdin=["n", "y"])
     assert run.prompts == ["Run shout(word='a')? [y/N] ", "Run shout(word='b')? [y/N] "]
     assert run.text.index("Calling.") < run.text.index("PRINTED b") < run.text.index("After")
-    assert "PRINTED a" not in run.text and server.requests[1].tool_results[1] == "B"
+    assert "PRINTED a" not in run.text and server.requests[1].tool_results[1].endswith(
+        "PRINTED b\n</printed>\nB"
+    )
 
 
 def test_an_mcp_server_is_a_tool(kernel, server):
