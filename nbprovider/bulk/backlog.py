@@ -1,6 +1,8 @@
 """The rows still to buy. Rows are planned as they are needed, and the stored ones are settled then."""
 
+import asyncio
 import random
+import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from nbprovider.bulk.prompts import Row, RowPrompts
 from nbprovider.bulk.recall import Recall
 from nbprovider.bulk.renewal import Renewal
 from nbprovider.reply import Reply
+from nbprovider.store.claims import Claims
 from nbprovider.wire.tokens import estimate_input
 
 Positions = TypeVar("Positions", range, list[int])
@@ -20,6 +23,9 @@ Positions = TypeVar("Positions", range, list[int])
 BATCH_ROWS = 128
 # An estimate looks at this many rows, drawn from the whole table.
 SAMPLE_ROWS = 1000
+# Another job that finishes none of its rows for this long may be suspended, so they are bought here too.
+LONGEST_WAIT_SECONDS = 120.0
+_LOOK_AGAIN_SECONDS = 0.1
 
 
 @dataclass(slots=True)
@@ -44,6 +50,8 @@ class Backlog:
         self._outcomes, self._projector = outcomes, projector
         # Planned, and not yet taken. Of the rows that ask the same, only the first is here.
         self.waiting: deque[Row] = deque()
+        # Planned, and being bought by another job.
+        self.elsewhere: deque[Row] = deque()
         self._unplanned: deque[range] = deque()
         self._first_to_ask: dict[str, int] = {}
         self._draws: Counter[str] = Counter()
@@ -69,6 +77,36 @@ class Backlog:
         while not self.waiting and self._unplanned:
             await self._plan(self._unplanned.popleft())
         return bool(self.waiting)
+
+    async def has_own_rows(self, claims: Claims) -> bool:
+        """`has_rows`, for a buyer who leaves to another job the rows that it is buying at this moment."""
+        waiting_since = time.monotonic()
+        while await self.has_rows() or self.elsewhere:
+            if self.waiting and self.waiting[0].key in claims:
+                return True
+            is_last = not self.waiting
+            queue = self.waiting or self.elsewhere
+            rows = [queue.popleft() for _ in range(min(len(queue), BATCH_ROWS))]
+            is_stuck = is_last and time.monotonic() - waiting_since > LONGEST_WAIT_SECONDS
+            await claims.take([row.key for row in rows], regardless=is_stuck)
+            own = [row for row in rows if row.key in claims]
+            self.elsewhere += (row for row in rows if row.key not in claims)
+            found = await self._recall.find(own, again=True)
+            self.waiting.extendleft(row for row in reversed(own) if row.position not in found)
+            for row in own:
+                if stored := found.get(row.position):
+                    self._outcomes.succeed(row.position, *stored)
+                    claims.release(row.key)
+            if own:
+                waiting_since = time.monotonic()
+            elif is_last:
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        return False
+
+    def failures(self) -> dict[str, str]:
+        """By key, the reasons of the rows that were asked and failed."""
+        reasons = self._outcomes.reasons
+        return {key: reasons[first] for key, first in self._first_to_ask.items() if first in reasons}
 
     async def take_distant(self, count: int) -> list[Row]:
         """Rows that lie far apart in what is left."""
@@ -110,7 +148,7 @@ class Backlog:
             demand.unsendable += scale * len(unsendable)
             demand.stored += scale * len(found)
             for row in rows:
-                if row.position in found or row.key in self._first_to_ask:
+                if row.position in found or row.failure or row.key in self._first_to_ask:
                     continue
                 if row.position in copies or row.key not in counted:
                     self._add(demand, row, scale / copies.get(row.position, 1))
@@ -132,6 +170,8 @@ class Backlog:
         for row in rows:
             if stored := found.get(row.position):
                 outcomes.succeed(row.position, *stored)
+            elif row.failure:
+                outcomes.fail(row.position, row.failure)
             elif (first := first_to_ask.setdefault(row.key, row.position)) != row.position:
                 outcomes.share(first, row.position)
             else:

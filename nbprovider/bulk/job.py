@@ -39,7 +39,7 @@ class Job:
         common = self.prompts.common
         # Only the reader of a replay folder can do without a model.
         self._route = route = common.choice.resolved if Replay.folder else common.choice.route
-        self.store = common.store = Store(common.choice, route and StoredRows(route))
+        self.store = common.store = Store(common.choice, route and StoredRows(route), self.prompts.digest)
         usual = _LOCAL_CONCURRENCY if route and route.provider.profile.prices == "free" else _CONCURRENCY
         # Finding the limit can mean being refused, which would cost a row that may not be retried.
         most = MAX_CONCURRENCY if common.choice.config.max_retries else usual
@@ -78,6 +78,7 @@ class Job:
                 await self._answer()
             await self._look_past_sample()
         finally:
+            await self.store.finish_job(self.backlog.failures())
             database.release()
 
     async def plan(self, _emit: object) -> tuple[Run | None, Demand]:

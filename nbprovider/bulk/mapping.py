@@ -5,7 +5,7 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Unpack
+from typing import Any, TextIO, Unpack
 
 from nbprovider.bulk.failures import conclude
 from nbprovider.bulk.job import Job
@@ -84,18 +84,25 @@ def _job(task: Task, data: Any) -> Iterator[tuple[Job, Show]]:
 
 
 def _view(job: Job) -> TextProgress:
-    """A script's own output may be data. A cell redraws a line as a terminal does, and paints stderr red."""
-    if is_a(sys.stdout, "ipykernel.iostream", "OutStream"):
-        return TextProgress(job, sys.stdout, redraws=True)
-    return TextProgress(job, sys.stderr, redraws=sys.stderr.isatty())
+    """A cell redraws a line as a terminal does."""
+    return TextProgress(job, _stream(), redraws=_is_in_kernel() or sys.stderr.isatty())
+
+
+def _stream() -> TextIO:
+    """A script's own output may be data, and a cell paints stderr red."""
+    return sys.stdout if _is_in_kernel() else sys.stderr
+
+
+def _is_in_kernel() -> bool:
+    return is_a(sys.stdout, "ipykernel.iostream", "OutStream")
 
 
 def _finished(job: Job) -> Any:
     result = conclude(job)
     if job.is_sample:
         print(sample_outlook(job))
-    if (said := reuse(job)) and job.task.options.get("progress") is False:
-        print(said, file=sys.stderr)
+    if said := reuse(job):
+        print(said, file=_stream())
     for caution in cautions(job):
         warnings.warn(caution, stacklevel=3)
     return result

@@ -90,6 +90,8 @@ class TextProgress:
             return f"Rate limited: paused, then {job.pacer.limit:,} at once."
         if delay:
             return str(delay) if isinstance(delay, Progress) else f"Retrying: {shorten(delay.reason, 120)}"
+        if job.backlog.elsewhere:
+            return "Another job is buying some of these rows, and they are paid for once."
         return "At the pace of your account's rate limits." if job.pacer.is_held_back else ""
 
     def _facts(self) -> list[str]:

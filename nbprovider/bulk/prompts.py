@@ -75,6 +75,8 @@ class Row:
     # It has a stored answer that will not do; or one that will, and that a run must carry on from.
     is_stale: bool = False
     is_begun: bool = False
+    # Why it failed for the author of a replay folder, if it cannot be asked again.
+    failure: str = ""
 
 
 class RowPrompts:
@@ -120,6 +122,7 @@ class RowPrompts:
         self.remarks: dict[str, set[int]] = {}
         self._system_varies = any(name in self.row_names for name in self._system.names)
         self._tools: tuple[ToolSpec, ...] = ()
+        self._blank = Row(0, self._shared | dict.fromkeys(self.row_names, _MISSING))
         self._keys: RequestKeys | None = None
 
     async def rows(self, positions: Sequence[int], draws: Counter[str]) -> tuple[list[Row], dict[int, str]]:
@@ -129,8 +132,7 @@ class RowPrompts:
         """
         if self._keys is None:
             self._tools = (await self.common.first_request()).tools
-            blank = Row(0, self._shared | dict.fromkeys(self.row_names, _MISSING))
-            self._keys = RequestKeys(lambda text: self._request(blank, Text(text)))
+            self._keys = RequestKeys(lambda text: self._request(self._blank, Text(text)))
         built: tuple[list[Row], dict[int, str]] = await on_caller(lambda: self._build(positions, draws))
         return built
 
@@ -140,6 +142,11 @@ class RowPrompts:
             return dict.fromkeys(sample, 1)
         found: dict[int, int] = await on_caller(lambda: self._rows.copies(self.row_names, sample, positions))
         return found
+
+    @property
+    def digest(self) -> str:
+        """Of the request that the rows share, whatever their columns are called."""
+        return request_key(self.request(self._blank))[:12]
 
     def request(self, row: Row) -> Request:
         """The first of its run."""

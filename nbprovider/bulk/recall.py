@@ -18,16 +18,24 @@ class Recall:
         # What the user should know about the stored answers that were used.
         self.notes: dict[str, None] = {}
 
-    async def find(self, rows: Sequence[Row]) -> dict[int, tuple[Any, Reply]]:
-        """The value and the reply of each row that needs no run, by position."""
+    async def find(self, rows: Sequence[Row], *, again: bool = False) -> dict[int, tuple[Any, Reply]]:
+        """The value and the reply of each row that needs no run, by position.
+
+        `again` looks only for what another job may have stored since the first look.
+        """
         if self._prompts.common.options.get("fresh"):
             return {}
         stored = await self._store.get(list({row.key: None for row in rows}))
-        await self._find_former([row for row in rows if row.key not in stored], stored)
+        if not again:
+            await self._find_former([row for row in rows if row.key not in stored], stored)
         found = {}
         for row in rows:
             if (reply := stored.get(row.key)) and (answer := await self._use(row, reply)):
                 found[row.position] = answer
+        missing = [row for row in rows if row.position not in found]
+        failures = await self._store.failures([row.key for row in missing])
+        for row in missing:
+            row.failure = failures.get(row.key, "")
         return found
 
     async def _find_former(self, rows: Sequence[Row], stored: dict[str, Reply]) -> None:

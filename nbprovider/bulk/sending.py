@@ -12,9 +12,10 @@ from nbprovider.bulk.prompts import Row, RowPrompts
 from nbprovider.costs.budget import USUAL_OUTPUT
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
-from nbprovider.errors import BudgetExceeded, MalformedOutput, NbProviderError
+from nbprovider.errors import BudgetExceeded, MalformedOutput, NbProviderError, ReplayError
 from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.providers.settling import settle
+from nbprovider.store.claims import Claims
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
 
 GRACE_SECONDS = 5.0
@@ -31,6 +32,8 @@ class Sender:
     def __init__(self, prompts: RowPrompts, backlog: Backlog, pacer: JobPacer, outcomes: Outcomes) -> None:
         self._prompts, self._backlog, self._pacer, self._outcomes = prompts, backlog, pacer, outcomes
         self._faults = Faults()
+        route = prompts.common.choice.resolved
+        self._claims = Claims(route.id + route.base_url if route else "")
         self._running: set[asyncio.Task[None]] = set()
         self.error: BaseException | None = None
         # The latest download or retry, until the next answer.
@@ -50,6 +53,8 @@ class Sender:
         except BaseException as stop:
             await self._wind_down(stop)
             raise
+        finally:
+            self._claims.release_all()
         if error := self.error or (None if self._outcomes.done else self._faults.shared_by_all()):
             raise error
 
@@ -67,7 +72,7 @@ class Sender:
     async def _feed(self) -> None:
         backlog = self._backlog
         warming_tries = _WARMING_TRIES if self._shares_cacheable_prefix() else 0
-        while not self.error and await backlog.has_rows():
+        while not self.error and await backlog.has_own_rows(self._claims):
             if self._faults.is_suspicious:
                 await self._probe()
                 continue
@@ -97,6 +102,8 @@ class Sender:
             self._stop(MalformedOutput(f"The job stopped early, since {why}", error.remedy))
             return
         reason = f"Not sent, since {why}"
+        self._backlog.waiting += self._backlog.elsewhere
+        self._backlog.elsewhere.clear()
         async for row in self._backlog:
             self._outcomes.fail(row.position, reason)
 
@@ -122,6 +129,8 @@ class Sender:
                 succeeded = True
         except Halted:
             pass
+        except ReplayError as error:
+            self._stop(ReplayError(f"The row at position {position:,}: {error.cause}", error.remedy))
         except NbProviderError as error:
             if self._faults.stops_job(error) or self._pacer.starved:
                 self._stop(error)
@@ -135,6 +144,7 @@ class Sender:
             self._stop(error)
         finally:
             self._pacer.leave(succeeded=succeeded)
+            self._claims.release(row.key)
 
     async def _ask(self, row: Row, run: Run) -> None:
         # The backlog has looked in the store. Only the later turns of a tool loop are still to be looked up.

@@ -9,9 +9,10 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from nbprovider.errors import ReplayError
 from nbprovider.messages import Json
@@ -24,6 +25,7 @@ from nbprovider.runtime.files import PRIVATE, replace_file
 from nbprovider.runtime.paths import data_folder, make_private
 from nbprovider.store.disk import Unusable
 from nbprovider.store.folder import ReplayFolder
+from nbprovider.store.job_file import JobFile
 from nbprovider.store.records import MISSHAPEN, reply_from_json, reply_to_json, request_key
 from nbprovider.store.replay import Replay
 
@@ -54,10 +56,12 @@ class Store:
 
     key = staticmethod(request_key)
 
-    def __init__(self, choice: Choice, rows: "StoredRows | None" = None) -> None:
+    def __init__(self, choice: Choice, rows: "StoredRows | None" = None, job: str = "") -> None:
+        """With `job`, which names a bulk run's prompt, the folder keeps its answers in one file."""
         self._choice = choice
         self.offline = Replay.offline
-        self._folder = Replay.folder and ReplayFolder(Replay.folder)
+        self._job_file = JobFile(Replay.folder, job) if Replay.folder and job else None
+        self._folder = self._job_file or (Replay.folder and ReplayFolder(Replay.folder))
         # Offline the folder stands alone, to prove that it is complete.
         self.rows = None if self.offline else rows
         self._places: list[Place] = [place for place in (self._folder, self.rows) if place]
@@ -123,6 +127,21 @@ class Store:
         if (masked := mask(parts := json.dumps(said["parts"]))) != parts:
             said |= {"parts": json.loads(masked), "masked": True}
         return record
+
+    async def failures(self, keys: Sequence[str]) -> dict[str, str]:
+        """Why these rows failed for the folder's author. That stands for a reader who cannot ask again."""
+        if not (keys and self._job_file) or await self.can_buy():
+            return {}
+        return await self.trying(self._job_file, self._job_file.failures(keys, self._choice.asked)) or {}
+
+    async def finish_job(self, failures: Mapping[str, str]) -> None:
+        """`failures` are the reasons of the rows that were asked and failed, by key."""
+        if self._job_file and not self.offline:
+            route = self._choice.resolved
+            host = urlsplit(route.base_url).netloc if route else ""
+            said = {key: mask(why.replace(host, "(host)") if host else why) for key, why in failures.items()}
+            with contextlib.suppress(ReplayError):
+                await self.trying(self._job_file, self._job_file.finish(said, self._choice.asked))
 
     async def can_buy(self) -> bool:
         if self._can_buy is None:

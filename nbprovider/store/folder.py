@@ -13,7 +13,7 @@ from nbprovider.store.disk import DiskThread, Unusable
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 64 * 2**20
 
-_disk = DiskThread("nbprovider-replay")
+disk = DiskThread("nbprovider-replay")
 
 
 class ReplayFolder:
@@ -22,11 +22,11 @@ class ReplayFolder:
 
     async def load(self, keys: Sequence[str]) -> dict[str, list[Json]]:
         """The records of each key, oldest first."""
-        return await _disk.do(lambda: {key: self._read(key) for key in keys})
+        return await disk.do(lambda: {key: self._read(key) for key in keys})
 
     async def save(self, key: str, record: Json) -> None:
         """In place of any record for the same model and settings, asked for by the same name."""
-        await _disk.do(lambda: self._write(key, record))
+        await disk.do(lambda: self._write(key, record))
 
     def damaged(self, key: str, how: str = "is damaged") -> ReplayError:
         return ReplayError(
@@ -46,13 +46,13 @@ class ReplayFolder:
             document = json.loads(data)
             if document["version"] > FORMAT_VERSION:
                 raise ReplayError(f"{self._file(key)} was written in a newer format.", "Upgrade nbprovider.")
-            return [record for record in document["answers"] if _slot(record)]
+            return [record for record in document["answers"] if slot(record)]
         except (ValueError, LookupError, TypeError, RecursionError):
             raise self.damaged(key, "has a merge conflict" if b"<<<<<<<" in data else "is damaged") from None
 
     def _write(self, key: str, record: Json) -> None:
         try:
-            kept = [old for old in self._read(key) if _slot(old) != _slot(record)]
+            kept = [old for old in self._read(key) if slot(old) != slot(record)]
         except ReplayError:
             # Only --fresh gets this far with a damaged file, and it asks for a new answer.
             kept = []
@@ -68,5 +68,5 @@ class ReplayFolder:
         return self.path / f"{key}.json"
 
 
-def _slot(record: Json) -> tuple[object, ...]:
+def slot(record: Json) -> tuple[object, ...]:
     return record["resolved"], record["asked"], record.get("identity", "")

@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -10,14 +12,17 @@ from collections import Counter
 
 import pytest
 
-from nbprovider.bulk.mapping import map
+from nbprovider.bulk.job import Job
+from nbprovider.bulk.mapping import amap, map
+from nbprovider.bulk.prompts import Task
 from nbprovider.errors import AuthenticationFailed, ReplayError
+from nbprovider.runtime import bridge
 from nbprovider.store.answers import clear_answers
 from nbprovider.store.database import store_path
 from nbprovider.store.replay import replay
-from tests.bulk.echo import echo, echoing, prompts
+from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Drop, Fail, Say
-from tests.support.providers import KEY
+from tests.support.providers import KEY, eventually
 
 JOB = """
 import json, sys
@@ -99,7 +104,7 @@ def test_rows_replay_for_a_reader_with_no_key_or_settings(server, tmp_path, monk
     monkeypatch.delenv("FAKE_KEY")
     replay(tmp_path / "replay", offline=True)
     assert map("@row", ["a", "c"]) == [expected[0], expected[2]] == ["<a>", "<c>"]
-    with pytest.raises(ReplayError, match="No answer is stored"):
+    with pytest.raises(ReplayError, match="position 0: No answer is stored"):
         map("@row", ["d"])
     assert len(server.requests) == 4
 
@@ -180,3 +185,66 @@ def test_damage_raises_a_public_error(connect):
     with pytest.raises(ReplayError, match="damaged") as raised:
         map("@row", ["a"])
     assert raised.type is ReplayError
+
+
+def test_jobs_that_run_at_once_pay_for_each_row_once(server):
+    server.default = lambda seen: Say(f"<{seen.prompt}>", wait=0.03)
+    for job in [start_job(600) for _ in range(3)]:
+        assert json.loads(job.communicate()[0]) == [f"<{n}>" for n in range(600)]
+    assert len(server.requests) == 600
+
+
+async def test_so_do_jobs_in_one_kernel(server):
+    results = await asyncio.gather(amap("@row", range(40)), amap("@row", range(39, -1, -1)))
+    assert results[0] == results[1][::-1] == [f"<{n}>" for n in range(40)]
+    assert len(server.requests) == 40
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_rows_of_a_job_that_dies_or_hangs_are_taken_over(server, monkeypatch, is_killed):
+    server.queue(*[Say("never ends", stall_after=1)] * 2)
+    with start_job(2) as job:
+        eventually(lambda: len(server.requests) == 2)
+        if is_killed:
+            threading.Timer(0.3, job.kill).start()
+        else:
+            monkeypatch.setattr("nbprovider.bulk.backlog.LONGEST_WAIT_SECONDS", 0.2)
+        assert map("@row", range(3)) == ["<0>", "<1>", "<2>"]
+        job.kill()
+
+
+def test_white_space_at_the_end_of_the_prompt_buys_nothing(server):
+    assert (
+        map("Say @row\n", ["a "]) == map("Say @row\n\n ", ["a "]) == map("Say @row", ["a "]) == ["<Say a >"]
+    )
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("sampling", [{"temperature": 1}, {"params": {"temperature": 0.5}}])
+def test_above_temperature_0_equal_rows_are_separate_draws_each_stored(server, sampling):
+    numbers = itertools.count()
+    server.default = lambda seen: Say(f"draw {next(numbers)}")
+    draws = map("@row", ["a"] * 5, **sampling)
+    assert len(set(draws)) == 5
+    assert map("@row", ["b", *["a"] * 6], **sampling)[1:6] == draws
+    assert len(set(map("@row", ["a"] * 5, temperature=0))) == 1
+    assert len(server.requests) == 8
+
+
+def test_a_row_keeps_what_it_cost_and_when_it_was_bought(connect):
+    server = echoing(connect, prices=PRICES)
+    server.queue(*[Say(text, usage={"input": 100, "output": 10}) for text in ("prose", '{"value": 1}')])
+
+    def facts():
+        job = Job(Task("@row", {"type": int}), ["a", "a"])
+        bridge.follow(job.run)
+        return [job.outcomes.facts(position) for position in range(2)]
+
+    (bought, twin), (reused, _) = facts(), facts()
+    assert bought.cost == twin.cost == reused.cost == pytest.approx(2 * 140e-6)
+    assert reused.bought_at == pytest.approx(bought.bought_at, abs=5)
+    assert [(row.source.reused, row.source.repeated) for row in (bought, twin, reused)] == [
+        (False, False),
+        (False, True),
+        (True, False),
+    ]

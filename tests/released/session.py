@@ -47,4 +47,10 @@ def rows():
         nbprovider.map("A joke", range(2)),
         [ticket.model_dump() for ticket in nbprovider.map("Sort @text", tickets, type=Ticket)],
         nbprovider.map("Echo @row", ["routed"], model="routed"),
+        # As a cell gives its body.
+        nbprovider.map("Repeat @row\n", ["a", "b"], temperature=1),
     ]
+
+
+def shared_rows():
+    return nbprovider.map("Share @row\n\n", ["a", "b", "a"], temperature=1)

@@ -45,3 +45,13 @@ def test_the_rows_before_and_after_the_file_is_migrated(expected, connect, home)
     (home / "config.toml").write_text(settings)
     nbprovider.set_budget(0)
     assert session.rows() == expected["rows"]
+
+
+def test_a_cells_rows_are_found_however_its_body_now_ends(expected):
+    for ending in ("", "\n\n"):
+        assert nbprovider.map("Repeat @row" + ending, ["a", "b"], temperature=1) == expected["rows"][-1]
+
+
+def test_rows_in_the_folder_where_equal_rows_had_one_draw(expected, tmp_path):
+    nbprovider.replay(tmp_path / "replay", offline=True)
+    assert session.shared_rows() == expected["shared_rows"]

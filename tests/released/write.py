@@ -39,6 +39,7 @@ with FakeServer("compatible", KEY) as gateway, FakeServer("anthropic", KEY) as c
     expected = {"rows": session.rows()}
     nbprovider.replay(folder / "replay")
     expected["questions"] = session.questions()
+    expected["shared_rows"] = session.shared_rows()
 (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 for leftover in {*home.iterdir()} - {
     home / name for name in ("config.toml", "secrets.json", "answers.sqlite")

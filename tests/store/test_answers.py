@@ -6,6 +6,7 @@ import errno
 import json
 import sqlite3
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -142,13 +143,17 @@ def test_masking_spares_the_identity_and_is_said(connect, tmp_path):
 
 
 def test_a_folder_that_cannot_be_written_costs_no_answer(connect, tmp_path, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     server = echoing(connect)
     replay(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr("nbprovider.store.folder.replace_file", full)
+        opening = Path.open
+        patch.setattr(
+            Path, "open", lambda path, *how, **more: (full if "ab" in how else opening)(path, *how, **more)
+        )
         first, second = ask("one"), ask("two")
         assert (first.text, "No space left" in first.notes[0], second.notes) == ("<one>", True, ())
         with pytest.warns(match="No space left") as said:
