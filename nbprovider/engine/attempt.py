@@ -17,7 +17,7 @@ from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.providers.auth.credential import Credential
 from nbprovider.reply import Reply
-from nbprovider.runtime.http import HttpRequest
+from nbprovider.runtime.http import DroppedConnection, HttpRequest
 from nbprovider.runtime.transport import CHECK_THE_SERVER
 from nbprovider.wire.failures import classify
 from nbprovider.wire.wires import wire_named
@@ -43,6 +43,7 @@ class Attempt:
         self._started = 0.0
         self._first_token_seconds: float | None = None
         self._outcome: Outcome = "rejected"
+        self._needs_new_connection = False
         # Those of the response, once it has begun.
         self.headers: Mapping[str, str] = {}
 
@@ -56,6 +57,14 @@ class Attempt:
 
     async def send(self, calls: list[Call], guard: SpendGuard | None = None) -> Reply:
         """The budget agrees first. However it ends, the call is added to the ledger and to `calls`."""
+        try:
+            return await self._send(calls, guard)
+        except DroppedConnection:
+            # Usually the server had given up on it, so this is no retry. It is a second call all the same.
+            self._outcome, self._needs_new_connection = "rejected", True
+            return await self._send(calls, guard)
+
+    async def _send(self, calls: list[Call], guard: SpendGuard | None) -> Reply:
         (route, request, prefix, _), decoder = self.plan, self._decoder
         meter = await start_call(request, route, guard)
         decoder.output_limit = meter.max_tokens
@@ -117,6 +126,7 @@ class Attempt:
         provider = self.plan.route.provider
         for may_renew in (True, False):
             request = HttpRequest(unsigned.method, unsigned.url, dict(unsigned.headers), unsigned.body)
+            request.is_metered, request.needs_new_connection = True, self._needs_new_connection
             await self._credential.authorize(request)
             self._started = time.perf_counter()
             # From here until a refusal or an answer, the provider may be working, and billing.

@@ -16,6 +16,7 @@ from yarl import URL
 from nbprovider.errors import BrokenStream, ConfigError, NbProviderError
 from nbprovider.runtime import trust
 from nbprovider.runtime.connections import Trip, session_for
+from nbprovider.runtime.http import DroppedConnection
 from nbprovider.runtime.transport import CONNECT_SECONDS, Transport
 from nbprovider.runtime.upload import PIECE_BYTES, Upload
 
@@ -24,7 +25,7 @@ class AiohttpTransport(Transport):
     faults = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 
     async def send(self) -> None:
-        self._response = response = await self._send(_parse(self.request.url), pooled=True)
+        self._response = response = await self._send(_parse(self.request.url), pooled=not self.request.needs_new_connection)
         self.status, self.chunks = response.status, response.content.iter_any()
         self.headers = {
             name.decode().lower(): value.decode("latin-1") for name, value in response.raw_headers
@@ -59,6 +60,8 @@ class AiohttpTransport(Transport):
             response.close()
             return await self._send(url, pooled=False)
         if trip.reused_connection and isinstance(error, BrokenStream):
+            if self.request.is_metered:
+                raise DroppedConnection(error.provider, None, error.message, error.remedy)
             return await self._send(url, pooled=False)
         raise error
 

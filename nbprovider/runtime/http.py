@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from nbprovider.errors import BrokenStream
+
 
 @dataclass(slots=True)
 class HttpRequest:
@@ -19,6 +21,13 @@ class HttpRequest:
     client: Any = field(default=None, repr=False)
     # A file of authorities that are trusted for this request, besides the usual ones.
     ca_bundle: str = ""
+    # Each sending may be billed, so only its sender may send it again.
+    is_metered: bool = False
+    needs_new_connection: bool = False
+
+
+class DroppedConnection(BrokenStream):
+    """A kept-alive connection was lost before any response. The server may or may not have read the request."""
 
 
 class HttpResponse(NamedTuple):

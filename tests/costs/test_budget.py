@@ -10,7 +10,7 @@ from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.request import Request
 from tests.costs.staging import document
-from tests.fakes import Fail, Say
+from tests.fakes import Drop, Fail, Say
 
 # A thousandth of a dollar for each output token, and next to nothing for input.
 PRICES = {"*": {"input": 0.001, "output": 1000}}
@@ -115,6 +115,18 @@ def test_a_refusal_costs_nothing_and_a_broken_stream_counts_a_bound(connect, no_
         ask("Hi", max_tokens=400)
     assert [(call.outcome, call.cost) for call in ledger.calls] == [("rejected", 0), ("broken", None)]
     assert budget.spent == pytest.approx(0.4, abs=0.001)
+
+
+def test_a_resend_after_a_dropped_connection_is_a_call_of_its_own(connect):
+    server = connect(prices=PRICES)
+    answer = Say("ok", usage={"input": 1, "output": 100})
+    server.queue(answer, Drop(), answer, answer, Drop())
+    budget.set(0.95)
+    assert [ask("Hi", max_tokens=300).text for _ in range(3)] == ["ok"] * 3
+    with pytest.raises(BudgetExceeded):
+        ask("Hi", max_tokens=300)
+    assert [call.outcome for call in ledger.calls] == ["ok", "broken", "ok", "ok", "broken"]
+    assert len(server.requests) == 5
 
 
 async def test_a_stopped_call_counts_but_does_not_use_up_its_reservation(connect):

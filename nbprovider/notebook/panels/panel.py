@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbprovider.costs.reports import cap_rows
 from nbprovider.errors import ConfigError, InputError, NbProviderError
 from nbprovider.notebook.panels.stray_secrets import ADVICE, BROWSER_PATTERN, holds_secret
 from nbprovider.notebook.panels.widgets import Note, Widget, Widgets
@@ -252,6 +253,7 @@ def _settings() -> object:
     """Cheap to take, and different after any change that a panel shows."""
     try:
         config = load_config()
-        return config, kept_active(config), secrets.version(), hash(frozenset(os.environ.copy().items()))
+        environment = hash(frozenset(os.environ.copy().items()))
+        return config, kept_active(config), secrets.version(), environment, cap_rows()
     except ConfigError as problem:
         return problem.cause

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import ipywidgets
 
 from nbprovider.commands import choices, providers
+from nbprovider.costs.reports import cap_rows
 from nbprovider.errors import ConfigError, InputError
 from nbprovider.notebook.panels.actions import Actions
 from nbprovider.notebook.panels.address import WIRES
@@ -42,6 +43,7 @@ class SetupPanel(Panel):
         self._pane: Part = ProviderPane(self, provider_named(config, self._shown))
         self._right = self.box(*self._pane.items, classes="nbp-pane")
         problem, self._chain_caveats = self.message(), self.note()
+        self._caps = self.note()
         chain = self.text("Fallback", "None. Models to try, in order, if the Active one fails")
         Setting(self, chain, problem, lambda config: ", ".join(config.chain), _save_chain)
         self.items = [
@@ -50,7 +52,7 @@ class SetupPanel(Panel):
             self._list,
             self._chips,
             self._right,
-            self.box(chain, problem.widget, self._chain_caveats.widget, classes="nbp-flow nbp-foot"),
+            self.box(chain, problem.widget, self._chain_caveats.widget, self._caps.widget, classes="nbp-flow nbp-foot"),
         ]
 
     def summary(self) -> list[Block]:
@@ -67,6 +69,7 @@ class SetupPanel(Panel):
         self._chain_caveats.say(
             *(line for line in choices.fallback() if isinstance(line, Caveat)), tone="warn"
         )
+        self._caps.say(*(f"{name}: {state}" for name, state in cap_rows()))
         super().refresh(config)
 
     def _list_providers(self, config: Config) -> None:
