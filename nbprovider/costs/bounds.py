@@ -80,6 +80,8 @@ def answers_asked(request: Request) -> int:
 
 
 def _params_named(request: Request, names: tuple[str, ...]) -> dict[str, Any]:
+    if not request.params:
+        return {}
     tables = [request.params, *map(request.params.get, _OPTION_TABLES)]
     return {
         name: table[name] for table in tables if isinstance(table, Mapping) for name in names if name in table

@@ -110,6 +110,9 @@ class Budget:
                 "Write `set_budget(5)` or `%llm budget 5`.",
             )
         if per is None:
+            # Workers must see what has been spent so far.
+            if usd is not None:
+                ledger_file.catch_up()
             settings.set("budget", None if usd is None else float(usd))
         elif per in PERIODS:
             saved_caps.save(per, usd)

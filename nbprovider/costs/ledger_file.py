@@ -1,12 +1,13 @@
 """The ledger on disk, which every process of this user writes to, from a thread of its own.
 
-A call is entered before it is sent, so that it is there if the process is killed. Entries that are waiting
-share one transaction, and a call's end usually goes with the start of the next.
+A call is entered before it is sent, so that it is there if the process is killed: in the file itself if a cap
+must see it, and otherwise in this process's journal, from which entries go to the file many at a time.
 """
 
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import os
 import sqlite3
@@ -17,6 +18,7 @@ from typing import TypeVar
 
 from nbprovider.costs import ledger_tables as tables
 from nbprovider.costs.caps import saved_caps
+from nbprovider.costs.journal import Journal, left_by
 from nbprovider.costs.ledger import Call
 from nbprovider.costs.ledger_tables import LAYOUT, Entry, Spending, Ticket
 from nbprovider.errors import ReplayError
@@ -29,10 +31,11 @@ from nbprovider.store.presence import Presence
 
 Result = TypeVar("Result")
 
-# With no cap to check, a call waits this long at most for its entry, which is then written behind it.
+# With no cap to check and no journal, a call waits this long at most for its entry,
+# which is then written behind it.
 _ENTRY_SECONDS = 0.5
-# How long a call's end waits for another entry to be written with.
-_LINGER_SECONDS = 0.005
+# How long an entry waits for others to be written with.
+_LINGER_SECONDS = 0.1
 _READ_SECONDS = 30.0
 _MOST_AT_ONCE = 1000
 
@@ -48,6 +51,8 @@ class LedgerFile:
         self._lingering: asyncio.TimerHandle | None = None
         # The file as it was when the latest call began.
         self._entered_in = Path()
+        # A worker has none, since its kernel must see its calls at once.
+        self._journal: Journal | None = None
         self.forget_unwritten()
 
     @property
@@ -70,15 +75,17 @@ class LedgerFile:
         self._entered_in = self.path
         return Ticket(self.process, next(self._numbers), kernel_id(), is_worker())
 
-    def add(self, ticket: Ticket, call: Call | None) -> None:
-        """From the loop. It is written in a moment."""
-        self._unwritten.append((ticket, call))
+    def add(self, ticket: Ticket, call: Call | None) -> bool:
+        """From the loop. It is written in a moment. Returns whether the journal holds it until then."""
+        self._unwritten.append(entry := Entry.of(ticket, call))
         if self._lingering is None:
             self._lingering = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._write_soon)
+        journal = None if ticket.by_worker else self._journal
+        return bool(journal and journal.ledger_path == self._entered_in and journal.append(entry))
 
     async def enter(self, ticket: Ticket, call: Call) -> None:
-        self._unwritten.append((ticket, call))
-        await self.written()
+        if not self.add(ticket, call):
+            await self.written()
 
     async def written(self) -> None:
         """Waits a little for the entries so far. Never raises."""
@@ -92,9 +99,10 @@ class LedgerFile:
             self._write(file, unwritten)
             with file:
                 file.execute("BEGIN IMMEDIATE")
-                tables.lapse(file, self._presence.is_alive)
+                if file.execute("SELECT 1 FROM running WHERE process != ?", (self.process,)).fetchone():
+                    self._recover(file)
                 if is_wanted and (call := decide(tables.spending(file, ticket.kernel))):
-                    tables.write(file, [(ticket, call)])
+                    tables.write(file, [Entry.of(ticket, call)])
 
         path = self.path
         try:
@@ -112,7 +120,7 @@ class LedgerFile:
             self._write(file, unwritten)
             with file:
                 file.execute("BEGIN IMMEDIATE")
-                tables.lapse(file, self._presence.is_alive)
+                self._recover(file)
 
         def unless_there_is_nothing() -> None:
             if unwritten or path.exists():
@@ -159,6 +167,8 @@ class LedgerFile:
         def wake() -> None:
             patience.cancel()
             event.set()
+            if self._journal and not self._failure:
+                self._journal.keep_only(unwritten.copy())
 
         def work() -> None:
             self._next_write = None
@@ -197,8 +207,38 @@ class LedgerFile:
             with file:
                 file.execute("BEGIN IMMEDIATE")
                 self._presence.announce(path.with_suffix(".alive"))
+                self._recover(file)
+                self._start_journal(file, path)
             on_failure.pop_all()
         return file
+
+    def _start_journal(self, file: sqlite3.Connection, path: Path) -> None:
+        if is_worker():
+            return
+        if self._journal and self._journal.ledger_path != path:
+            self._close_journal(delete=True)
+        with contextlib.suppress(OSError):
+            journal = self._journal or Journal(path)
+            file.execute("INSERT OR REPLACE INTO journals VALUES (?, ?)", (journal.path, self.process))
+            self._journal = journal
+
+    def _close_journal(self, *, delete: bool) -> None:
+        journal, self._journal = self._journal, None
+        if journal:
+            journal.close(delete=delete)
+
+    def _recover(self, file: sqlite3.Connection) -> None:
+        """Within a transaction. Takes in what dead processes left, and ends their calls."""
+        is_alive = functools.cache(self._presence.is_alive)
+        for path, process in file.execute("SELECT * FROM journals").fetchall():
+            if not is_alive(process):
+                tables.write(
+                    file, [entry for entry in left_by(process, path) if not tables.has_ended(file, entry)]
+                )
+                file.execute("DELETE FROM journals WHERE path = ?", (path,))
+                with contextlib.suppress(OSError):
+                    Path(path).unlink()
+        tables.lapse(file, is_alive)
 
     async def _close(self) -> None:
         if self._unwritten:
@@ -206,9 +246,11 @@ class LedgerFile:
         self._lingering = None
         for connection in (self._reader, self._writer):
             connection.stop()
+        self._close_journal(delete=not self._unwritten)
         self._presence.close()
 
     def _after_fork(self) -> None:
+        self._close_journal(delete=False)
         self._presence.close()
         self._presence = Presence()
         self.forget_unwritten()

@@ -26,6 +26,7 @@ LAYOUT = Layout(
         # What the calls of each local day came to, so that no cap or report has to read them all.
         f"totals (day, notebook, model, kernel, {', '.join(FIGURES)}, "
         "PRIMARY KEY (day, notebook, model, kernel)) WITHOUT ROWID",
+        "journals (path PRIMARY KEY, process) WITHOUT ROWID",
     ),
     indexes=("workers_calls ON calls (kernel) WHERE by_worker", "kernels_totals ON totals (kernel)"),
     # A log is read through when the file is opened after a kill.
@@ -50,8 +51,16 @@ class Ticket(NamedTuple):
     by_worker: bool
 
 
-# The call as it now stands, or None if it was not sent after all.
-Entry = tuple[Ticket, Call | None]
+class Entry(NamedTuple):
+    """A call as it now stands. With no call, it was not sent after all."""
+
+    ticket: Ticket
+    call: Call | None
+    record: str
+
+    @classmethod
+    def of(cls, ticket: Ticket, call: Call | None) -> "Entry":
+        return cls(ticket, call, call_to_text(call) if call else "")
 
 
 class Spending(NamedTuple):
@@ -74,20 +83,26 @@ def day_of(call: Call) -> str:
 
 def write(file: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     """Within a transaction."""
-    bills: dict[tuple[str, ...], Bill] = {}
-    for ticket, call in entries:
+    running, over, ended = [], [], []
+    groups: dict[tuple[str, ...], list[Call]] = {}
+    for ticket, call, record in {entry.ticket: entry for entry in entries}.values():
         if call and call.outcome == "running":
-            row = (*ticket, call.most_cost, call_to_text(call))
-            file.execute("INSERT OR REPLACE INTO running VALUES (?, ?, ?, ?, ?, ?)", row)
+            running.append((*ticket, call.most_cost, record))
             continue
-        file.execute("DELETE FROM running WHERE process = ? AND number = ?", ticket[:2])
+        over.append(ticket[:2])
         if call:
-            ended = (call.started, *ticket, call_to_text(call))
-            file.execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)", ended)
-            key = day_of(call), encodable(call.notebook or ""), call.model, ticket.kernel
-            bills.setdefault(key, Bill()).add((call,))
-    for group, bill in bills.items():
-        file.execute(_ADD_TO_TOTALS, (*group, *bill.figures()))
+            ended.append((call.started, *ticket, record))
+            groups.setdefault((day_of(call), call.notebook or "", call.model, ticket.kernel), []).append(call)
+    file.executemany("INSERT OR REPLACE INTO running VALUES (?, ?, ?, ?, ?, ?)", running)
+    file.executemany("DELETE FROM running WHERE process = ? AND number = ?", over)
+    file.executemany("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)", ended)
+    sums = [(*map(encodable, group), *Bill(calls).figures()) for group, calls in groups.items()]
+    file.executemany(_ADD_TO_TOTALS, sums)
+
+
+def has_ended(file: sqlite3.Connection, entry: Entry) -> bool:
+    query = "SELECT 1 FROM calls WHERE started = ? AND process = ? AND number = ?"
+    return bool(entry.call and file.execute(query, (entry.call.started, *entry.ticket[:2])).fetchall())
 
 
 def lapse(file: sqlite3.Connection, is_alive: Callable[[int], bool]) -> None:
@@ -96,7 +111,7 @@ def lapse(file: sqlite3.Connection, is_alive: Callable[[int], bool]) -> None:
         if not is_alive(process):
             rows = file.execute("SELECT * FROM running WHERE process = ?", (process,)).fetchall()
             calls = [replace(call_from_text(row[-1]), outcome="killed") for row in rows]
-            write(file, [(Ticket(*row[:4]), call) for row, call in zip(rows, calls, strict=True)])
+            write(file, [Entry.of(Ticket(*row[:4]), call) for row, call in zip(rows, calls, strict=True)])
 
 
 def spending(file: sqlite3.Connection, kernel: str) -> Spending:

@@ -60,7 +60,7 @@ class Meter:
             if self._guard:
                 self._guard.leave(self._guarded_bound, None)
             raise
-        self._started, self._clock = time.time(), time.perf_counter()
+        self._started, self._clock = self._running.started, time.perf_counter()
 
     async def settle(self) -> None:
         """After `end`. A pool kills its workers as soon as they have answered."""
@@ -160,7 +160,7 @@ class Meter:
 
     def _most_cost(self, counts: Usage, tier: str | None) -> float | None:
         # If the provider served a tier with no listed price, the standard one is all that we know.
-        for served in (tier, None):
+        for served in (tier, None) if tier else (None,):
             if rates := bounds.highest_rates(
                 self._route, served, counts.input_tokens, self._started, self._request.web
             ):

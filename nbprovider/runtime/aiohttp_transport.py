@@ -25,7 +25,9 @@ class AiohttpTransport(Transport):
     faults = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 
     async def send(self) -> None:
-        self._response = response = await self._send(_parse(self.request.url), pooled=not self.request.needs_new_connection)
+        self._response = response = await self._send(
+            _parse(self.request.url), pooled=not self.request.needs_new_connection
+        )
         self.status, self.chunks = response.status, response.content.iter_any()
         self.headers = {
             name.decode().lower(): value.decode("latin-1") for name, value in response.raw_headers

@@ -27,7 +27,7 @@ class HttpRequest:
 
 
 class DroppedConnection(BrokenStream):
-    """A kept-alive connection was lost before any response. The server may or may not have read the request."""
+    """A kept-alive connection was lost before any response. The server may have read the request."""
 
 
 class HttpResponse(NamedTuple):

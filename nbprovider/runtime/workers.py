@@ -65,7 +65,7 @@ class SharedSettings:
             return None
         kernel = kernel_id()
         with contextlib.suppress(OSError, ValueError), _file_of(kernel).open("rb") as file:
-            if os.fstat(file.fileno()).st_uid == _own_user():
+            if is_own_file(file.fileno()):
                 self._last_read[kernel] = json.load(file)
         return self._last_read.get(kernel, {}).get(name)
 
@@ -118,9 +118,13 @@ def _own_kernel_id() -> str:
     return _id_of(multiprocessing.current_process().authkey)
 
 
+def is_own_file(handle: int) -> bool:
+    """Other users can write to the temporary folder too."""
+    return os.fstat(handle).st_uid == _own_user()
+
+
 @functools.cache
 def _own_user() -> int:
-    """The owner of the files that we make. Others can write to the temporary folder too."""
     import tempfile
 
     with tempfile.TemporaryFile() as file:

@@ -5,17 +5,21 @@ import dataclasses
 import re
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from nbprovider import BudgetExceeded, Chat, InputError, ReplayError, ask, cache_why, map, set_budget, usage
 from nbprovider.commands.terminal import main
+from nbprovider.costs.budget import budget
 from nbprovider.costs.call_records import call_from_text, call_to_text
 from nbprovider.costs.ledger import ledger
 from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.runtime.workers import settings
 from tests.costs.staging import document
-from tests.fakes import Say
+from tests.fakes import Fail, Say
 
 PRICES = {"*": {"input": 0.0, "output": 1000.0}}
 DAY = 86_400
@@ -117,6 +121,58 @@ def test_a_clock_that_was_ahead_lifts_no_cap_and_is_named(server, terminal, ask_
         ask("Hi")
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/St_Johns"])
+def test_caps_renew_at_local_midnight_and_on_the_first(server, monkeypatch, zone):
+    def ask_on(*moment):
+        now = datetime(*moment, tzinfo=ZoneInfo(zone)).timestamp()
+        monkeypatch.setattr(time, "time", lambda: now)
+        return ask("Hi", max_tokens=100).text
+
+    set_budget(0.15, per="day")
+    set_budget(0.25, per="month")
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        try:
+            assert ask_on(2027, 1, 29, 0, 1) == "ok"
+            with pytest.raises(BudgetExceeded, match="today's cap"):
+                ask_on(2027, 1, 29, 23, 59)
+            assert ask_on(2027, 1, 30, 0, 1) == "ok"
+            with pytest.raises(BudgetExceeded, match="this month's cap"):
+                ask_on(2027, 1, 31, 23, 59)
+            assert ask_on(2027, 2, 1, 0, 1) == "ok"
+        finally:
+            patch.undo()
+            time.tzset()
+
+
+def test_many_threads_under_a_cap_lose_no_call_and_leave_no_reservation(server):
+    server.queue(*[Fail(403)] * 10)
+    set_budget(9.35, per="day")
+    with ThreadPoolExecutor(16) as pool:
+        failures = [pool.submit(ask, "Hi", max_tokens=300) for _ in range(101)]
+    assert sum(bool(done.exception()) for done in failures) == 10
+    [cap], _ = budget.standing()
+    assert (cap.spent, cap.held) == (pytest.approx(9.1), 0)
+
+
+def test_a_cap_saved_elsewhere_stops_a_job_that_is_running(server, home):
+    def save_cap(_):
+        (home / "caps.json").write_text('{"version": 1, "day": 0}')
+        return Say("ok", wait=0.5)
+
+    server.queue(save_cap)
+    with pytest.raises(BudgetExceeded, match="today's cap"):
+        map("@row", range(10), concurrency=1)
+    assert len(server.requests) == 1
+
+
+def test_a_home_that_cannot_be_written_costs_no_answer(server, home):
+    (home / "calls.sqlite").mkdir()
+    first, second = ask("Hi"), ask("Hi")
+    assert ("cannot be used" in first.notes[0], second.notes, len(usage())) == (True, (), 2)
+
+
 def test_a_damaged_ledger_costs_no_answer_but_a_saved_cap_refuses(server, connect, home, terminal):
     connect("ollama")
     (home / "calls.sqlite").write_bytes(b"not a database" * 100)
@@ -150,6 +206,7 @@ def test_damaged_caps_refuse_until_they_are_set_again(server, home):
 def test_a_locked_ledger_holds_up_no_job_and_gets_the_calls_later(server, home, monkeypatch):
     monkeypatch.setattr("nbprovider.store.disk.PATIENCE_SECONDS", 0.3)
     ask("Hi")
+    server.default = Say("ok", wait=0.1)
     with contextlib.closing(sqlite3.connect(home / "calls.sqlite", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.warns(UserWarning, match="is locked.*network disk"):

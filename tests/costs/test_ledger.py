@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nbprovider import Attachment, Chat, Message, Text, Usage
 from nbprovider.costs.fingerprints import Fingerprinter
 from nbprovider.costs.ledger import ledger
+from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.metering import start_call
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
@@ -32,6 +33,7 @@ async def bytes_kept_per_call(requests, count):
     try:
         for number in range(count):
             await enter(requests(number))
+        ledger_file.catch_up()
         gc.collect()
         return tracemalloc.get_traced_memory()[0] / count
     finally:

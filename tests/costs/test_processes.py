@@ -11,7 +11,7 @@ import pytest
 
 from nbprovider import BudgetExceeded, ask, set_budget, usage
 from nbprovider.costs.bill import Bill
-from nbprovider.costs.history import calls_since, start_of
+from nbprovider.costs.history import bills_since, calls_since, start_of
 from tests.fakes import Say
 
 # A cent for each answer, and up to three while it is in flight.
@@ -99,6 +99,22 @@ def test_eight_processes_some_killed_share_one_cap(connect, start):
     assert 1.3 < billed <= 1.5
     assert bill.known_cost - 1e-9 <= billed <= bill.most_cost + 1e-9 <= 1.5 + 2e-9
     assert {call.outcome for call in calls} == {"ok", "killed"}
+
+
+@pytest.mark.parametrize("answered", [0, 1, 150])
+def test_with_no_cap_a_process_killed_as_its_request_arrives_loses_no_call(connect, start, answered):
+    def kill(_):
+        process.kill()
+        return CENT
+
+    server = connect(prices=PRICES)
+    server.queue(*[CENT] * answered, kill)
+    process = start(SPENDER)
+    process.wait(90)
+    for _ in range(2):
+        assert list(usage(since="1d").outcome) == ["ok"] * answered + ["killed"]
+        [bill] = bills_since(start_of("1d"), "model").values()
+        assert bill.most_cost == pytest.approx(answered / 100 + 0.03)
 
 
 def test_with_no_cap_a_killed_call_is_entered_at_its_bound_and_then_holds_nobody_up(connect, start):

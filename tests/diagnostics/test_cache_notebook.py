@@ -8,6 +8,8 @@ def check(run):
     assert "No cache faults in 3 calls" in run.text
     assert "2 misses in 6 calls" in run.text
     assert "@now changed in the system prompt" in run.text
+    assert run.text.count("In[6] (×2)") == 2
+    assert "Every process on this machine" in run.text
     assert "A new question keeps the hit" in run.text
 
 

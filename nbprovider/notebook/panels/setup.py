@@ -52,7 +52,13 @@ class SetupPanel(Panel):
             self._list,
             self._chips,
             self._right,
-            self.box(chain, problem.widget, self._chain_caveats.widget, self._caps.widget, classes="nbp-flow nbp-foot"),
+            self.box(
+                chain,
+                problem.widget,
+                self._chain_caveats.widget,
+                self._caps.widget,
+                classes="nbp-flow nbp-foot",
+            ),
         ]
 
     def summary(self) -> list[Block]:

@@ -241,3 +241,11 @@ def test_faults_that_other_settings_panels_have_had(lab, openai):
         notebook.output_area(1).get_by_label("Effort").focus()
         notebook.page.keyboard.press("Shift+Enter")
         expect(notebook.page.locator(".jp-InputPrompt", has_text="[4]")).to_be_visible()
+
+
+def test_the_panel_shows_the_caps_as_they_stand(lab, openai):
+    with lab.open([*SETUP, "%llm budget 50/month"]) as notebook:
+        panel = show_panel(notebook)
+        expect(panel.get_by_label("Fallback")).to_be_visible()
+        notebook.run(2)
+        expect(panel).to_contain_text("Cap for this month: $0.00 spent of $50.00")
