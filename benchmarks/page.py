@@ -6,6 +6,7 @@ It fails if the extension and the kernel together miss the target.
 import base64
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -68,9 +69,12 @@ def large_notebook(lab, server):
     return path
 
 
-def measure(**host):
+def measure(trusted=True, **host):
     with tempfile.TemporaryDirectory() as folder, numbering_lab(Path(folder), **host) as (lab, server):
         path = large_notebook(lab, server)
+        if trusted:
+            sign = [sys.executable, "-m", "jupyter", "trust", path]
+            subprocess.run(sign, env=lab.env, check=True, capture_output=True)
         with Notebook(lab, path, kernel=True) as notebook:
             notebook.run(0)
             other = [notebook.page.evaluate(_TIME_IN_BROWSER, "pass")[0] for _ in range(RUNS)]
@@ -81,6 +85,7 @@ def measure(**host):
     browser, later = statistics.median(ms for ms, _ in runs), statistics.median(kernel[1:])
     print(f"  {megabytes:.0f} MB, {turns} turns found, {size / 1e3:,.0f} kB sent with the request")
     print(f"  a %%llm cell: {browser:.1f} ms in the browser, {later:.1f} ms in the kernel")
+    print(f"  the fastest of {RUNS} in the browser: {min(ms for ms, _ in runs):.1f} ms")
     print(f"  the first one after a restart: {kernel[0]:.0f} ms in the kernel")
     print(f"  another cell: {statistics.median(other):.1f} ms in the browser")
     return browser + later
@@ -89,6 +94,8 @@ def measure(**host):
 if __name__ == "__main__":
     print("With the extension")
     total = measure()
+    print("With the extension, in an untrusted notebook, whose answers' HTML is sent too")
+    measure(trusted=False)
     print("From the saved file")
     measure(extension=False)
     sys.exit(total >= TARGET_MS)
