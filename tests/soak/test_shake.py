@@ -50,28 +50,25 @@ async def awaiting(n: int) -> str:
 
 class Turn(NamedTuple):
     cell: str | None
-    # Empty while the turn is out of the history.
+    # Empty if the cell's last run did not finish.
     tags: tuple[str, ...]
 
 
 class History(NamedTuple):
-    """The rules for re-running a cell, as the manual gives them."""
+    """Where the page is not known, a cell keeps the place of its first run."""
 
     turns: tuple[Turn, ...] = ()
 
     def place_of(self, cell):
         own = [n for n, turn in enumerate(self.turns) if cell and turn.cell == cell]
-        after_the_last = max((n + 1 for n, turn in enumerate(self.turns) if turn.tags), default=0)
-        return (own[0], own[0] + 1) if own else (after_the_last, after_the_last)
+        return (own[0], own[0] + 1) if own else (len(self.turns), len(self.turns))
 
     def seen_by(self, cell):
         return [tag for turn in self.turns[: self.place_of(cell)[0]] for tag in turn.tags]
 
     def after(self, turn):
         start, end = self.place_of(turn.cell)
-        if self.turns[start:end] == (turn,):
-            return self
-        return History((*self.turns[:start], turn, *(Turn(later.cell, ()) for later in self.turns[end:])))
+        return History((*self.turns[:start], turn, *self.turns[end:]))
 
     def without(self, cells):
         return History(tuple(turn for turn in self.turns if turn.cell not in cells))
@@ -97,7 +94,7 @@ class Cell:
 
 
 def tags_in(seen):
-    return [tag for block in seen.blocks for tag in TAG.findall(str(block.content))]
+    return [tag for block in seen.blocks for tag in TAG.findall(str(block.content).replace(r"\n", " "))]
 
 
 def faults(chance):
@@ -201,6 +198,11 @@ class Shake:
         if run.status == "ok" or has_footer:
             assert run.text.count(cell.tags[-1]) == 1, story
             self.history = self.history.after(Turn(cell.id, cell.tags))
+        elif requests or any(turn.cell == cell.id for turn in self.history.turns):
+            self.history = self.history.after(Turn(cell.id, ()))
+        elif cell.id:
+            # Stop may or may not have come before the cell got its place.
+            self.cells.remove(cell)
         for server in self.servers.values():
             assert server.rejections == [], story
 

@@ -60,12 +60,12 @@ class RunLog:
         has_waited = queued_at < previous.ended_at
         pause = queued_at - (previous.queued_at if has_waited else previous.ended_at)
         cell_id = cell_id or joined(metadata.get("cellId") or mapping(metadata.get("colab")).get("cell_id"))
-        self._note_deleted(metadata.get("deletedCells"), now)
-        self.deleted_at.pop(cell_id, None)
 
         if pause > _PAUSE_SECONDS:
             self._swept.clear()
         run = self.running = self._run_of(cell_id, source)
+        self._note_deleted(metadata.get("deletedCells"), now)
+        self.deleted_at.pop(cell_id, None)
         if self._top and (run is self._top or source == self._top.source):
             self._swept, self._swept_places, self.is_running_all = {run}, 0, False
         elif self._swept and run not in self._swept:

@@ -115,3 +115,10 @@ def test_a_name_from_the_servers_root_is_found(open_page, sent):
     page.restart()
     page.run(2)
     assert sent() == ["A", "B"]
+
+
+def test_deleting_the_cell_that_ran_last_removes_its_turn(open_page, sent):
+    page = open_page("ABC", host="ids")
+    page.run(1, 2)
+    page.run(2, deleted=[page.cells.pop(2)["id"]])
+    assert sent() == ["A", "C"]
