@@ -109,7 +109,7 @@ async def bytes_kept(fill):
 
 def chart_bytes():
     shown = []
-    publisher = SimpleNamespace(publish=lambda data, **_: shown.extend(data.values()))
+    publisher = SimpleNamespace(publish=lambda data, *_, **__: shown.extend(data.values()))
     show_cache_chart(SimpleNamespace(kernel=True, display_pub=publisher), cache_summary())
     return sum(len(text.encode()) for text in shown)
 
