@@ -80,7 +80,7 @@ def set_budget(text: str, *, in_kernel: bool = True) -> list[Block]:
                 f"Write `%llm budget {written}/month` or `%llm budget {written}/day`.",
             )
         budget.set(float(usd[1].replace(",", "")) if usd else None, period if slash else None)
-    if not in_kernel:
+    if slash or not in_kernel:
         return _caps_state() or ["No cap is saved. `%llm budget 50/month` saves one."]
     unpriced = _unpriced_models(Bill(kernel_calls()))
     left_out = [f"That leaves out calls to {unpriced}: no price is known."] if unpriced else []

@@ -30,7 +30,9 @@ def kernel_id() -> str:
 
 
 def is_worker() -> bool:
-    return _is_forked or multiprocessing.parent_process() is not None or kernel_id() != _own_kernel_id()
+    if _is_forked or multiprocessing.parent_process() is not None:
+        return True
+    return (served := _served.get()) is not None and served != _own_kernel_id()
 
 
 @contextlib.contextmanager

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import cloudpickle
 import dask
 import dask.dataframe as dd
@@ -105,3 +108,15 @@ def test_a_worker_that_cannot_share_the_ledger_refuses_under_a_cap(
     with pytest.raises(BudgetExceeded, match="another machine"):
         dask.get(cloudpickle.loads(sent), labels.__dask_keys__())
     assert not server.requests
+
+
+def test_a_worker_that_the_kernel_did_not_start_keeps_to_its_budget(connect, partitioned):
+    server = echoing(connect, prices={"*": {"input": 0.0, "output": 100.0}})
+    server.default = Say("ok", usage={"input": 5, "output": 100})
+    labels = map("@text", partitioned, max_tokens=300)
+    budget.set(0.105)
+    graph = cloudpickle.dumps((dict(labels.__dask_graph__()), labels.__dask_keys__()))
+    worker = "import dask, pickle, sys; dask.get(*pickle.load(sys.stdin.buffer))"
+    done = subprocess.run([sys.executable, "-c", worker], input=graph, capture_output=True)
+    assert b"left of the budget" in done.stderr
+    assert len(server.requests) == len(usage()) == 8
