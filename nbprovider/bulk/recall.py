@@ -1,6 +1,7 @@
 """Which of a job's rows the store answers."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 from nbprovider.bulk.projection import Projector
@@ -8,8 +9,12 @@ from nbprovider.bulk.prompts import Row, RowPrompts
 from nbprovider.bulk.renewal import Renewal
 from nbprovider.engine.steps import accept_stored
 from nbprovider.errors import MalformedOutput
+from nbprovider.messages import Text
 from nbprovider.reply import Reply
 from nbprovider.store.answers import Store
+
+_ENOUGH_MEASURED = 100
+_MOST_LABELS = 1000
 
 
 class Recall:
@@ -17,6 +22,9 @@ class Recall:
         self._prompts, self._store, self._renewal, self._projector = prompts, store, renewal, projector
         # What the user should know about the stored answers that were used.
         self.notes: dict[str, None] = {}
+        self._measured = 0
+        # By stop and text, values that cannot be changed, which rows may therefore share.
+        self._labels: dict[tuple[str, str], object] = {}
 
     async def find(self, rows: Sequence[Row], *, again: bool = False) -> dict[int, tuple[Any, Reply]]:
         """The value and the reply of each row that needs no run, by position.
@@ -49,8 +57,7 @@ class Recall:
                 row.ending, row.salt, row.key = form.ending, form.salt, form.key
 
     async def _use(self, row: Row, stored: Reply) -> tuple[Any, Reply] | None:
-        is_outdated = self._renewal.is_outdated(row.key, stored)
-        reply = None if is_outdated else accept_stored(self._prompts.common, stored)
+        reply = None if self._renewal.is_outdated(row.key, stored) else self._accepted(row, stored)
         # A row whose stored answer calls tools must run, since tools really run.
         if reply and not reply.tool_calls:
             try:
@@ -59,9 +66,26 @@ class Recall:
                 # A refusal in a replay folder stands for a reader who could not ask again.
                 reply = None if await self._store.can_buy() else reply
             else:
-                if self._projector.wants_more:
+                if self._measured < _ENOUGH_MEASURED:
+                    self._measured += 1
                     self._projector.measure(self._prompts.request(row), reply)
-                self.notes.update(dict.fromkeys(reply.notes))
+                if reply.notes:
+                    self.notes.update(dict.fromkeys(reply.notes))
                 return value, reply
         row.is_stale, row.is_begun = reply is None, reply is not None
         return None
+
+    def _accepted(self, row: Row, stored: Reply) -> Reply | None:
+        """A table has few distinct labels, so each is checked once."""
+        parts = stored.message.parts
+        said = (stored.stop, parts[0].text) if len(parts) == 1 and isinstance(parts[0], Text) else None
+        if said and said in self._labels:
+            stored.value = self._labels[said]
+            return stored
+        reply = accept_stored(self._prompts.common, stored)
+        if reply is None or reply.message is not stored.message:
+            # What the checks make of it may depend on this row's own prompt.
+            return accept_stored(self._prompts.run(row), stored)
+        if said and isinstance(reply.value, str | int | float | Enum) and len(self._labels) < _MOST_LABELS:
+            self._labels[said] = reply.value
+        return reply

@@ -1,14 +1,19 @@
 """The answers of bulk runs, in the private store. It holds request digests, and no prompt."""
 
+import asyncio
 import hashlib
 import json
 import sqlite3
+import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 from nbprovider.errors import ReplayError
 from nbprovider.messages import Json
 from nbprovider.providers.routes import Route
 from nbprovider.store.database import reader, store_path, writer
+
+_GATHERING_SECONDS = 0.004
 
 
 class StoredRows:
@@ -21,6 +26,9 @@ class StoredRows:
         address = (route.base_url == profile.base_url and profile.former_url) or route.base_url
         self._server = hashlib.sha256(address.encode()).hexdigest()[:8]
         self._model = route.id + self._server
+        self._unwritten: deque[tuple[str, str, str, str]] = deque()
+        self._next_write: asyncio.Future[None] | None = None
+        self._is_busy = False
 
     async def load(self, keys: Sequence[str]) -> dict[str, list[Json]]:
         """The records of each key, oldest first."""
@@ -41,18 +49,27 @@ class StoredRows:
     async def save(self, key: str, record: Json) -> None:
         """In place of any record for the same model and settings."""
         slot = json.dumps(record["resolved"], sort_keys=True)
-        row = key + self._server, slot + record["identity"], json.dumps(record)
+        self._unwritten.append((key + self._server, slot, record["identity"], json.dumps(record)))
+        if (write := self._next_write) is None or write.done():
+            write = self._next_write = asyncio.ensure_future(writer.use(self._write))
+            # Nobody may be left to hear of a failure.
+            write.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(write)
 
-        def replace(connection: sqlite3.Connection) -> None:
-            connection.execute("REPLACE INTO answers VALUES (?, ?, ?)", row)
-            if record["identity"]:
-                connection.execute(
-                    "DELETE FROM answers WHERE key = ? AND resolved = ? "
-                    "AND json_type(record, '$.identity') IS NULL",
-                    (row[0], slot),
-                )
-
-        await writer.use(replace)
+    def _write(self, connection: sqlite3.Connection) -> None:
+        """The rows that are waiting share a transaction, since each trip to this thread is dear."""
+        if self._is_busy:
+            time.sleep(_GATHERING_SECONDS)
+        self._next_write = None
+        rows = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+        self._is_busy = len(rows) > 1
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.executemany("REPLACE INTO answers VALUES (?, ? || ?, ?)", rows)
+            connection.executemany(
+                "DELETE FROM answers WHERE key = ? AND resolved = ? AND json_type(record, '$.identity') IS NULL",
+                [(key, slot) for key, slot, identity, _ in rows if identity],
+            )
 
     def damaged(self, key: str) -> ReplayError:
         return ReplayError(
