@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbprovider.reply import Usage
@@ -10,8 +11,9 @@ from nbprovider.wire.rate_limits import RateLimit, Unit
 
 # A count that is too high only keeps a little in reserve, since each response corrects it.
 _TOKEN_MARGIN = 1.5
-# Calls do not reach the server at quite the moment, or in quite the order, that they left.
-_REQUESTS_IN_RESERVE = 0.5
+# Calls do not reach the server at quite the moment, or in quite the order, that they left, so this many
+# seconds of each limit stay unused.
+_REQUESTS_RESERVE, _TOKENS_RESERVE = 0.05, 0.5
 
 
 class Ticket(NamedTuple):
@@ -19,39 +21,48 @@ class Ticket(NamedTuple):
 
     when: float
     estimated_input: int
-    # The total of each unit that the job had taken, this call included.
+    # The total of each unit that had been taken, this call included.
     taken: Mapping[Unit, float]
 
 
-class Allowance:
-    """Of one model. Each limit is a bucket that holds a minute's worth and refills evenly."""
+@dataclass
+class Account:
+    """The limits on one model. Each is a bucket that holds a minute's worth and refills evenly."""
 
-    def __init__(self) -> None:
-        self._limits: Mapping[Unit, RateLimit] = {}
-        # The latest call that the limits are known for.
-        self._reported = Ticket(-math.inf, 0, {})
-        self._taken: dict[Unit, float] = {}
+    limits: Mapping[Unit, RateLimit] = field(default_factory=dict)
+    # The latest call that the limits are known for.
+    reported: Ticket = field(default_factory=lambda: Ticket(-math.inf, 0, {}))
+    taken: Mapping[Unit, float] = field(default_factory=dict)
+
+
+class Allowance:
+    """One job's use of an account, which others may share."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
         self._measured: Counter[str] = Counter()
 
     def wait(self, now: float, estimated_input: int, max_tokens: int | None) -> float:
         """The seconds until such a call fits."""
+        account = self._account
         costs, longest = self._costs(estimated_input, max_tokens), 0.0
-        for unit, (per_minute, remaining) in self._limits.items():
-            rate, used = per_minute / 60, self._taken[unit] - self._reported.taken[unit]
-            left = remaining + rate * (now - self._reported.when) - used
-            needed = costs[unit] + _REQUESTS_IN_RESERVE if unit == "requests" else costs[unit]
+        for unit, (per_minute, remaining) in account.limits.items():
+            rate, used = per_minute / 60, account.taken[unit] - account.reported.taken[unit]
+            left = remaining + rate * (now - account.reported.when) - used
+            needed = costs[unit] + rate * (_REQUESTS_RESERVE if unit == "requests" else _TOKENS_RESERVE)
             # A call that is larger than a limit waits for a full bucket, and the provider decides.
             longest = max(longest, (min(needed, per_minute) - left) / rate)
         return longest
 
     def take(self, now: float, estimated_input: int, max_tokens: int | None) -> Ticket:
-        costs = self._costs(estimated_input, max_tokens)
-        self._taken = {unit: self._taken.get(unit, 0) + cost for unit, cost in costs.items()}
-        return Ticket(now, estimated_input, self._taken)
+        account, costs = self._account, self._costs(estimated_input, max_tokens)
+        account.taken = {unit: account.taken.get(unit, 0) + cost for unit, cost in costs.items()}
+        return Ticket(now, estimated_input, account.taken)
 
     def note(self, ticket: Ticket, limits: Mapping[Unit, RateLimit], usage: Usage | None) -> None:
-        if limits and ticket.when >= self._reported.when:
-            self._limits, self._reported = limits, ticket
+        account = self._account
+        if limits and ticket.when >= account.reported.when:
+            account.limits, account.reported = limits, ticket
         if usage:
             measured = self._measured
             measured["calls"] += 1
@@ -62,10 +73,11 @@ class Allowance:
 
     def calls_per_second(self) -> float:
         """How many of the usual size the limits allow, or 0 if that is not known."""
-        if not (self._limits and (calls := self._measured["calls"])):
+        account = self._account
+        if not (account.limits and (calls := self._measured["calls"])):
             return 0
         costs = self._costs(self._measured["estimated"] // calls, None)
-        return min(limit.per_minute / 60 / max(1, costs[unit]) for unit, limit in self._limits.items())
+        return min(limit.per_minute / 60 / max(1, costs[unit]) for unit, limit in account.limits.items())
 
     def _costs(self, estimated_input: int, max_tokens: int | None) -> dict[Unit, float]:
         measured = self._measured

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
-from nbprovider.bulk.allowance import Allowance
+from nbprovider.bulk.allowance import Account, Allowance
 from nbprovider.bulk.concurrency import Concurrency
 from nbprovider.engine.attempt import Attempt
 from nbprovider.engine.run import Run
@@ -27,6 +28,8 @@ _OVERLOADED = (502, 503, 504, 529)
 
 # They share this process's limit on open files.
 _running: set["JobPacer"] = set()
+# By model and address. Jobs that run at once, such as Dask's partitions, draw on the same limits.
+_accounts: WeakValueDictionary[tuple[str, str], Account] = WeakValueDictionary()
 
 
 class Halted(Exception):
@@ -43,7 +46,7 @@ class JobPacer:
         self._concurrency = Concurrency(usual, most, time.monotonic())
         self._most_connections = _most_connections()
         # By model. The turn keeps a large call from being overtaken for ever.
-        self._allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
+        self._allowances: dict[str, Allowance] = {}
         self._turn = asyncio.Lock()
         self._calls_per_second = 0.0
         self._attempts: dict[Attempt, asyncio.Task[object] | None] = {}
@@ -122,6 +125,10 @@ class JobPacer:
 
     async def _send(self, attempt: Attempt, run: Run) -> Reply:
         route, request = attempt.plan.route, attempt.plan.request
+        if route.id not in self._allowances:
+            self._allowances[route.id] = Allowance(
+                _accounts.setdefault((route.id, route.base_url), Account())
+            )
         allowance, size = self._allowances[route.id], (estimate_input(request), request.max_tokens)
         async with self._turn:
             while (wait := allowance.wait(time.monotonic(), *size)) > 0:

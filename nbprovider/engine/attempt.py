@@ -69,7 +69,9 @@ class Attempt:
         meter = await start_call(request, route, guard)
         decoder.output_limit = meter.max_tokens
         try:
-            metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)
+            metered = request
+            if (meter.max_tokens, meter.compare_with) != (request.max_tokens, request.compare_with):
+                metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)
             await self._exchange(self.plan._replace(request=metered).http_request())
             parts = decoder.finish()
             self._outcome = "ok"

@@ -70,7 +70,8 @@ def prepare(request: Request, route: Route) -> Plan:
     if request.system and not route.quirks.system_role:
         request = replace(request, system=None, messages=(Message.user(request.system), *request.messages))
     messages, prefix = adapt_history(request, route)
-    request = replace(request, messages=messages)
+    if messages != request.messages:
+        request = replace(request, messages=messages)
     window = route.provider.context_window
     if window and (tokens := estimate_input(request)) > window * _WINDOW_MARGIN:
         raise ContextOverflow(

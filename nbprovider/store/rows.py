@@ -67,7 +67,8 @@ class StoredRows:
             connection.execute("BEGIN IMMEDIATE")
             connection.executemany("REPLACE INTO answers VALUES (?, ? || ?, ?)", rows)
             connection.executemany(
-                "DELETE FROM answers WHERE key = ? AND resolved = ? AND json_type(record, '$.identity') IS NULL",
+                "DELETE FROM answers WHERE key = ? AND resolved = ? "
+                "AND json_type(record, '$.identity') IS NULL",
                 [(key, slot) for key, slot, identity, _ in rows if identity],
             )
 

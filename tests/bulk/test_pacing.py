@@ -11,7 +11,7 @@ import time
 import pytest
 
 from nbprovider import errors
-from nbprovider.bulk.allowance import Allowance
+from nbprovider.bulk.allowance import Account, Allowance
 from nbprovider.bulk.concurrency import Concurrency
 from nbprovider.bulk.mapping import map
 from nbprovider.bulk.pacing import Halted, JobPacer
@@ -102,7 +102,7 @@ def test_longer_rows_are_not_taken_for_a_slow_server():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("unit", "per_minute"), [("requests", 500), ("tokens", 60_000), ("output", 9000)])
 def test_a_job_keeps_to_a_limit_and_wastes_none_of_it(unit, per_minute, seed):
-    chance, allowance, flying = random.Random(seed), Allowance(), []
+    chance, allowance, flying = random.Random(seed), Allowance(Account()), []
     now = refilled = used = refused = 0
     left = per_minute
     for _ in range(2000):
@@ -128,7 +128,7 @@ def test_a_job_keeps_to_a_limit_and_wastes_none_of_it(unit, per_minute, seed):
 
 
 def test_cached_input_is_not_counted_where_the_provider_does_not():
-    allowance = Allowance()
+    allowance = Allowance(Account())
     limits = {"uncached_input": RateLimit(30_000, 30_000)}
     allowance.note(allowance.take(0, 50_000, None), limits, Usage(50_000, 5, cached_input_tokens=49_900))
     for _ in range(100):
