@@ -44,7 +44,7 @@ class Abortable(Protocol):
 def run_cell(session: Session, line: str, body: str) -> None:
     typed = _parse(line)
     turn = CellTurn(session, typed.chat_name, typed.above)
-    context = [*_context(session, typed, turn), *unused_lets(typed, body)]
+    context = [*_context(session, typed, turn), *unused_lets(typed, body, turn.earlier)]
     if typed.each is not None:
         from nbprovider.notebook.each import run_each
 
@@ -64,7 +64,7 @@ def run_fix(session: Session, line: str) -> None:
     remember_known_keys(load_config())
     failure = last_failure(session.cells)
     turn = CellTurn(session, typed.chat_name, typed.above)
-    context = [*_context(session, typed, turn), *unused_lets(typed, _FIX), failure]
+    context = [*_context(session, typed, turn), *unused_lets(typed, _FIX, turn.earlier), failure]
     if reply := _ask(session, typed, turn, _FIX, context):
         # Beside the mended cell, models quote the broken code and suggest short checks.
         blocks = code_blocks(reply.text)
@@ -129,7 +129,8 @@ def _ask(
         view.finish(reply, notes=[*turn.footer_notes(reply), *tools_left_behind(run, turn.earlier)])
         turn.record(run, reply, _display_format(typed))
     if python and python.cell:
-        _offer_cell(session, python.cell)
+        lets = [f"{name} = {expression}" for name, expression in typed.keywords.get("let", ())]
+        _offer_cell(session, "\n".join([*lets, python.cell]))
     return reply
 
 
@@ -186,7 +187,11 @@ def _display_format(typed: CellOptions) -> str:
 
 
 def _value(typed: CellOptions, reply: Reply) -> Any:
-    return reply.value if "type" in typed.keywords else content_of(reply.text, typed.format or "markdown")
+    if "type" in typed.keywords:
+        return reply.value
+    if reply.message.attachments and not reply.text.strip():
+        return reply.message.attachments[0]
+    return content_of(reply.text, typed.format or "markdown")
 
 
 def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:

@@ -41,9 +41,9 @@ def options_for(session: Session, line: CellOptions) -> BulkOptions:
     return cast(BulkOptions, options)
 
 
-def unused_lets(line: CellOptions, body: str) -> "list[Described]":
-    """Context with no text: a note for each `--let` name that nothing refers to."""
-    if "let" not in line.keywords:
+def unused_lets(line: CellOptions, body: str, earlier: Sequence[Turn]) -> "list[Described]":
+    """Context with no text: a note for each `--let` name that nothing refers to. Code can use any."""
+    if "let" not in line.keywords or names_python(line.keywords.get("tools")) or inherits_python(earlier):
         return []
     from nbprovider.context.described import Described
     from nbprovider.context.template import Template
@@ -116,4 +116,4 @@ def python_for(
         for name, value in given.items()
         if shell.user_ns_hidden.get(name, given) is not value and name != line.output
     }
-    return PythonTool(variables, inherited_scratch(earlier))
+    return PythonTool(variables, inherited_scratch(earlier), home=shell.user_ns)

@@ -1,11 +1,14 @@
 """What a tool prints and plots, gathered so that the model sees what a person would."""
 
 import contextlib
+import functools
 import importlib
+import re
 import sys
 import threading
+import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,6 +24,8 @@ _HEAD_CHARACTERS, _TAIL_CHARACTERS = 12_000, 4_000
 _MARGIN = 4_096
 _RUNAWAY_CHARACTERS = 20_000_000
 _PYPLOT = "matplotlib.pyplot"
+# In a default repr. It differs on each run, so the next request would miss its stored answer.
+_OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 _current: ContextVar["Capture | None"] = ContextVar("nbprovider_capture", default=None)
 
@@ -53,7 +58,7 @@ class Capture:
             text = f"{mask(head)[:_HEAD_CHARACTERS]}\n[… {omitted} cut …]\n{mask(tail)[-_TAIL_CHARACTERS:]}"
         if self._unsent_figures:
             text += f"\n[{count(self._unsent_figures, 'more figure')} not shown: the limit is {MAX_FIGURES}.]"
-        return text.strip("\n")
+        return _OBJECT_ADDRESS.sub("", text).strip("\n")
 
     def write(self, text: str) -> None:
         room = _HEAD_CHARACTERS + _MARGIN - len(self._head)
@@ -148,6 +153,18 @@ class _Tee:
         return getattr(self.stream, name)
 
 
+def _show_warning(show: Callable[..., None], message: object, category: type, *place: Any) -> None:
+    """The model is not told the file, which names the user's folders and differs in each kernel."""
+    if capture := _current.get():
+        capture.write(f"{category.__name__}: {message}\n")
+    if not (capture and capture.private):
+        token = _current.set(None)
+        try:
+            show(message, category, *place)
+        finally:
+            _current.reset(token)
+
+
 class _Hooks:
     """In place for as long as any capture is. `pyplot.show` would close figures before they were seen."""
 
@@ -163,6 +180,8 @@ class _Hooks:
                 return
             self._undo.enter_context(contextlib.redirect_stdout(_Tee(sys.stdout)))
             self._undo.enter_context(contextlib.redirect_stderr(_Tee(sys.stderr)))
+            self._undo.callback(vars(warnings).update, showwarning=warnings.showwarning)
+            warnings.showwarning = functools.partial(_show_warning, warnings.showwarning)
             if pyplot := sys.modules.get(_PYPLOT):
                 real_show = pyplot.show
 

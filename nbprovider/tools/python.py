@@ -4,11 +4,11 @@ import ast
 import sys
 import traceback
 from collections.abc import Mapping
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 from pydantic import Field
 
-from nbprovider.context.described import Described, cut
+from nbprovider.context.described import Described, cut, is_a
 from nbprovider.context.literals import without_addresses
 from nbprovider.messages import PYTHON_TOOL
 from nbprovider.redaction import mask
@@ -24,6 +24,9 @@ _LONGEST_VALUE, _LONGEST_ERROR = 8_000, 2_000
 _FILE = "<step>"
 _FRAMES_SHOWN = 4
 _SHOW_FIGURES = "import matplotlib.pyplot as plt\n\nplt.show()"
+# Statements that can change things before they fail.
+_BLOCKS = (ast.For, ast.While, ast.With, ast.If, ast.Try)
+_HALF_RUN = "# This failed part of the way, and the next steps saw what it had done."
 _DESCRIPTION = (
     "Run Python on the user's variables. You get what it prints, the value of its last line, its figures, "
     "or a traceback. Names that you define stay for later calls. Work in short steps, and look at the data "
@@ -31,15 +34,24 @@ _DESCRIPTION = (
 )
 
 
+class _Step(NamedTuple):
+    """Code that worked."""
+
+    as_written: str
+    # A cell shows the value of its last line alone, and its figures only when it ends.
+    in_mid_cell: str
+
+
 class PythonTool(Tool):
     """One turn's. It is no sandbox: the code can do whatever the user's could."""
 
     reports_own_output = True
 
-    def __init__(self, variables: Mapping[str, object], earlier: Scratch | None = None) -> None:
-        self.scratch = Scratch(variables, earlier)
-        # The code that worked, and whether it left figures open.
-        self._worked: list[tuple[str, bool]] = []
+    def __init__(
+        self, variables: Mapping[str, object], earlier: Scratch | None = None, home: object = None
+    ) -> None:
+        self.scratch = Scratch(variables, earlier, variables if home is None else home)
+        self._worked: list[_Step] = []
         self._capture = Capture(private=True)
         self._ours = {"input": _no_input, "exit": sys.exit, "quit": sys.exit, "display": self._display}
 
@@ -52,9 +64,9 @@ class PythonTool(Tool):
     @property
     def cell(self) -> str:
         """The steps that worked, as one cell that gives the same results."""
-        *earlier, (last, _) = self._worked or [("", False)]
-        shown = [f"{code}\n{_SHOW_FIGURES}" if has_figures else code for code, has_figures in earlier]
-        return "\n\n".join([*shown, last])
+        earlier, last = self._worked[:-1], self._worked[-1:]
+        steps = [step.in_mid_cell for step in earlier] + [step.as_written for step in last]
+        return "\n\n".join(filter(None, steps))
 
     def finished(self) -> Scratch:
         """For the next turn."""
@@ -67,13 +79,13 @@ class PythonTool(Tool):
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return Outcome(_short_traceback(error, code), is_error=True)
         capture = self._capture = Capture(private=True)
-        names, done, failure = _names_in(tree), 0, ""
+        names, done, failure, value = _names_in(tree), 0, "", None
         try:
             self.scratch.take_copies(names)
             self.scratch.names.update(self._ours, __name__="__main__")
             with capture.watching(names):
                 for statement in tree.body:
-                    self._execute(statement, is_last=statement is tree.body[-1])
+                    value = self._execute(statement, is_last=statement is tree.body[-1])
                     done += 1
         except (Exception, SystemExit, GeneratorExit, RunawayOutput) as error:
             failure = _short_traceback(error, code)
@@ -82,19 +94,20 @@ class PythonTool(Tool):
                 print(printable(mask(capture.text)), flush=True)
             raise
         # What ran before a failure has had its effect, and later steps may rely on it.
-        worked = _source_before(code, tree.body[done]) if done < len(tree.body) else code
-        if done:
-            self._worked.append((worked.strip("\n").rstrip(" ;"), capture.left_figures_open))
+        if any(step := _step(code, tree.body, done, value, capture.left_figures_open)):
+            self._worked.append(step)
         text = "\n".join(filter(None, [capture.text, failure]))
         return Outcome(text, tuple(capture.pictures), is_error=bool(failure))
 
-    def _execute(self, statement: ast.stmt, *, is_last: bool) -> None:
+    def _execute(self, statement: ast.stmt, *, is_last: bool) -> object:
+        """Returns the value that was shown, if any."""
         if is_last and isinstance(statement, ast.Expr):
             value = eval(compile(ast.Expression(statement.value), _FILE, "eval"), self.scratch.names)
             if value is not None:
                 self._display(value)
-        else:
-            exec(compile(ast.Module([statement], []), _FILE, "exec"), self.scratch.names)
+            return value
+        exec(compile(ast.Module([statement], []), _FILE, "exec"), self.scratch.names)
+        return None
 
     def _display(self, *values: object) -> None:
         for value in values:
@@ -116,6 +129,30 @@ def _names_in(tree: ast.Module) -> set[str]:
             case ast.Constant(value=str(text)):
                 names.update(text.replace(".", " ").replace("[", " ").split()[:100])
     return names
+
+
+def _step(code: str, statements: list[ast.stmt], done: int, value: object, has_figures: bool) -> _Step:
+    worked = _source_before(code, statements[done]) if done < len(statements) else code
+    shown = worked = worked.strip("\n").rstrip(" ;")
+    if value is not None and not (has_figures and _is_drawn(value)):
+        last = statements[-1]
+        expression = ast.get_source_segment(code, last)
+        if isinstance(last, ast.Expr) and isinstance(last.value, ast.Tuple | ast.NamedExpr):
+            expression = ast.unparse(last.value)
+        shown = f"{_source_before(code, last)}display({expression})".strip("\n")
+    elif done < len(statements) and isinstance(statements[done], _BLOCKS):
+        handler = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
+        guarded = ast.unparse(ast.Try([statements[done]], [handler], [], []))
+        shown = f"{worked}\n{_HALF_RUN}\n{guarded}".strip("\n")
+    return _Step(worked, f"{shown}\n{_SHOW_FIGURES}" if shown and has_figures else shown)
+
+
+def _is_drawn(value: Any) -> bool:
+    """What a plotting call returns, such as axes, a title or a list of lines."""
+    if is_a(value, "numpy", "ndarray"):
+        value = list(value.flat[:1])
+    first = value[0] if isinstance(value, list) and value else value
+    return is_a(first, "matplotlib.artist", "Artist")
 
 
 def _source_before(code: str, statement: ast.stmt) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nbprovider.errors import InputError
 from nbprovider.events import Emit, ToolFinished, ToolProposed, ToolRunning
 from nbprovider.messages import Json, ToolCall, ToolResult
 from nbprovider.runtime.bridge import on_caller
@@ -96,7 +97,14 @@ class Batch:
         if not self._approve:
             return True
         self._emit(ToolProposed(call := self._calls[step.position]))
-        if await on_caller(functools.partial(self._approve, call)):
+        verdict = await on_caller(functools.partial(self._approve, call))
+        # As from `input()`, where "no" would count as true.
+        if isinstance(verdict, str):
+            raise InputError(
+                "`approve` returned text, so the call was not run.",
+                'Return True or False, as in `input("Run it? ") == "y"`.',
+            )
+        if verdict:
             return True
         self._finish(step.position, _DECLINED)
         return False

@@ -1,6 +1,7 @@
 """The namespace that the model's code runs in. It starts from the user's, and leaves theirs alone."""
 
 import copy
+import functools
 import inspect
 import types
 from collections.abc import Iterable, Mapping
@@ -21,9 +22,12 @@ class _Kept(NamedTuple):
 
 
 class Scratch:
-    """One turn's. `earlier` is that of the turn before, which this one leaves as it was too."""
+    """One turn's. `earlier` is that of the turn before, which this one leaves as it was too.
 
-    def __init__(self, variables: Mapping[str, object], earlier: "Scratch | None" = None) -> None:
+    `home` is the namespace that the variables came from. Its functions use this one instead.
+    """
+
+    def __init__(self, variables: Mapping[str, object], earlier: "Scratch | None", home: object) -> None:
         self._users = dict(variables)
         self.kept: dict[str, _Kept] = {}
         for name, kept in earlier.kept.items() if earlier else ():
@@ -35,9 +39,19 @@ class Scratch:
             if earlier and inspect.isfunction(value) and value.__globals__ is earlier.names:
                 self._start[name] = _rehomed(value, self.names)
                 self.kept[name] = _Kept(self._start[name], self.kept[name].users)
+        for name, value in self._start.items():
+            if inspect.isfunction(value) and value.__globals__ is home and self._uses_variables(value):
+                self._start[name] = _rehomed(value, self.names)
         self.names.update(self._start)
         # By the id of the original, so that two names for one object still share it.
         self._copies: dict[int, Any] = {}
+
+    def _uses_variables(self, function: types.FunctionType) -> bool:
+        """One that does not is left as it is, so that it can still be pickled for a process pool."""
+        return any(
+            name in self._start and not inspect.ismodule(self._start[name])
+            for name in _names_used(function.__code__)
+        )
 
     def listing(self) -> str:
         """Names, types and shapes, and nothing of the contents."""
@@ -59,7 +73,7 @@ class Scratch:
             untouched.remove(name)
             value = self.names[name] = self._copy(self._start[name])
             if inspect.isfunction(value) and value.__globals__ is self.names:
-                waiting += value.__code__.co_names
+                waiting += _names_used(value.__code__)
 
     def finish(self, ours: Iterable[str]) -> None:
         """Keep what later turns inherit. An unchanged copy would only hide the user's next edit."""
@@ -81,7 +95,7 @@ class Scratch:
         self.names.clear()
 
     def _copy(self, value: Any) -> Any:
-        """Frames, arrays and containers, at any depth. Anything else is shared, as a connection must be."""
+        """Data, at any depth. Anything else is shared, as a connection must be."""
         if not _is_data(value):
             return value
         if id(value) not in self._copies:
@@ -96,14 +110,39 @@ class Scratch:
             elif isinstance(made, dict):
                 for key, item in value.items():
                     made[key] = self._copy(item)
+            elif is_a(made, "pandas", "Series"):
+                if (cells := self._copied_cells(made)) is not None:
+                    made.iloc[:] = cells
+            elif is_a(made, "pandas", "DataFrame"):
+                for position, (_, column) in enumerate(made.items()):
+                    if (cells := self._copied_cells(column)) is not None:
+                        made.iloc[:, position] = cells
         return self._copies[id(value)]
+
+    def _copied_cells(self, column: Any) -> Any:
+        """If any holds a list or the like, which even a deep copy by pandas shares."""
+        if column.dtype != object:
+            return None
+        cells = column.to_numpy(copy=True)
+        one_of_each_type = dict(zip(map(type, cells), cells, strict=True)).values()
+        if not any(map(_is_data, one_of_each_type)):
+            return None
+        for position, cell in enumerate(cells):
+            cells[position] = self._copy(cell)
+        return cells
+
+
+def _names_used(code: types.CodeType) -> list[str]:
+    """Those in its lambdas and inner functions too."""
+    inner = [constant for constant in code.co_consts if inspect.iscode(constant)]
+    return [*code.co_names, *(name for one in inner for name in _names_used(one))]
 
 
 def _rehomed(function: Any, names: dict[str, Any]) -> Any:
     """The same function, looking its global names up in `names`."""
     made = types.FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
     made.__kwdefaults__ = function.__kwdefaults__
-    return made
+    return functools.update_wrapper(made, function)
 
 
 def _is_container(value: object) -> bool:
@@ -122,7 +161,9 @@ def _is_array(value: object) -> bool:
 def _is_data(value: object) -> bool:
     if type(value) in (str, int, float):
         return False
-    return _is_container(value) or _is_table(value) or _is_array(value)
+    # Drawing from a seeded generator would change the user's next results.
+    is_generator = is_a(value, "numpy.random", "Generator", "RandomState")
+    return _is_container(value) or _is_table(value) or _is_array(value) or is_generator
 
 
 def _same(copied: Any, original: Any) -> bool:

@@ -12,6 +12,7 @@ from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.store.rows import StoredRows
 from tests.fakes import Call, Raw, Say
+from tests.support.kernel import Kernel
 
 SEARCHERS = ("openai", "anthropic", "gemini", "xai", "openrouter", "perplexity")
 SOURCES = [("https://a.test/rain", "Rain today"), ("https://b.test/", "Forecast")]
@@ -256,3 +257,11 @@ async def test_an_image_is_an_answer(connect, type, streams, tmp_path):
     [_ async for _ in chat.stream("What is it?", model="anthropic")]
     assert (len(server.requests), other.requests[0].attachments) == (1, [("image/png", PNG)])
     assert other.rejections == []
+
+
+def test_a_cell_binds_an_answer_that_is_only_an_image(connect):
+    connect("gemini").queue(Say(images=[PNG]))
+    with Kernel() as kernel:
+        kernel.run("%load_ext nbprovider")
+        kernel.run("%%llm -o drawn\nDraw")
+        assert kernel.run("drawn.data").text == repr(PNG)

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+import warnings
 
 import matplotlib
 import numpy as np
@@ -62,6 +63,7 @@ def test_the_model_is_told_names_types_and_shapes_and_no_contents(server, run):
     assert "private" not in prompt and "_own" not in prompt
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_the_users_variables_are_left_alone(run):
     def fresh():
         frame = pd.DataFrame({"a": [1, None]})
@@ -181,6 +183,46 @@ def test_any_tools_prints_and_plots_reach_the_model(server, capsys):
     assert sys.stdout is stdout and "drawing\nanother thread" in capsys.readouterr().out
 
 
+def test_lists_in_cells_and_seeded_generators_are_left_alone(run):
+    def fresh():
+        frame = pd.DataFrame([[["x"], {"k": 1}, np.zeros(2), "t"]] * 2, columns=list("abbc"), index=[0, 0])
+        return {"df": frame, "tags": pd.Series([["x"], ["y"]]), "rng": np.random.default_rng(0)}
+
+    variables = fresh()
+    changed, drawn = run(
+        "df.iat[0, 0].append('y'); df.iat[0, 1].clear(); df.iat[0, 2][0] = 1; tags[0].pop()\n"
+        "df.iat[0, 0], tags.tolist()",
+        "rng.random()",
+        **variables,
+    )
+    assert changed.text == "(['x', 'y'], [[], ['y']])"
+    assert float(drawn.text) == variables["rng"].random()
+    assert all(repr(variables[name]) == repr(fresh()[name]) for name in ("df", "tags"))
+
+
+def test_text_from_approve_is_no_consent(server):
+    ran = []
+    server.queue(step("note(1)"))
+    with pytest.raises(InputError, match="True or False"):
+        ask("Go", tools=["python"], approve=lambda call: "no", let={"note": ran.append})
+    assert not ran
+
+
+@pytest.mark.filterwarnings("always")
+def test_output_holds_no_path_or_address_that_would_spoil_replay(server, run):
+    def noisy() -> None:
+        warnings.warn("careful", stacklevel=1)
+        print(object(), "fault at 0x1f")
+
+    told = "UserWarning: careful\n<object object> fault at 0x1f"
+    assert run("noisy()", noisy=noisy)[0].text == told
+    server.queue(Say(calls=[Call("noisy")]))
+    chat = Chat(tools=[noisy])
+    with pytest.warns(UserWarning, match="careful"):
+        chat.ask("Go")
+    assert results(chat)[0].text == f"<printed>\n{told}\n</printed>"
+
+
 @pytest.fixture
 def kernel(server):
     with Kernel() as kernel:
@@ -204,6 +246,34 @@ def test_consent_in_a_cell(server, kernel):
     assert kernel.run("%%llm --yes -t int -o n\nMore", cell_id="two").status == "ok"
     assert server.requests[-1].tool_results[-1] == "20"
     assert "--yes needs" in kernel.run("%%llm --once --yes\nHi").error
+
+
+def test_the_users_functions_work_on_the_copies(server, kernel):
+    kernel.run(
+        "rate = 2\ndef grow(): xs.append(4)\ndef double(x): return 2 * x\n"
+        "def total():\n    grow()\n    return sum(x * rate for x in xs)"
+    )
+    server.queue(step("import pickle; pickle.dumps(double); rate = 10; total()"))
+    run = kernel.run("%%llm --tool python --yes\nGo", cell_id="one")
+    server.queue(step("total()"))
+    kernel.run("%%llm --yes\nAgain", cell_id="two")
+    assert server.requests[-1].tool_results == ["100", "140"]
+    assert kernel.run("xs, rate").text == "([1, 2, 3], 2)"
+    assert kernel.run(run.payload[0]["text"]).text == "100"
+
+
+def test_the_offered_cell_shows_what_each_step_showed(server, kernel):
+    steps = ["é = 'é'; sum(xs)  # all", "min(xs), max(xs)", "(xs\n .count(2))", "print('p')", "len(ys)"]
+    server.queue(*map(step, steps))
+    run = kernel.run("%%llm --tool python --yes --let ys=xs[:2]\nGo", cell_id="one")
+    assert "was not sent" not in run.html
+    assert kernel.run(run.payload[0]["text"]).texts == ["6", "(1, 3)", "1", "p\n", "2"]
+
+
+def test_the_offered_cell_repeats_what_a_failed_loop_had_done(server, kernel):
+    server.queue(step("for text in ['4', 'x']:\n    xs.append(int(text))"), step("sum(xs)"))
+    run = kernel.run("%%llm --tool python --yes\nGo", cell_id="one")
+    assert kernel.run(run.payload[0]["text"]).text == server.requests[-1].tool_results[-1] == "10"
 
 
 def test_stop_interrupts_the_code_and_keeps_what_was_shown(server, kernel, tmp_path):
