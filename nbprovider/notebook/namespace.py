@@ -41,7 +41,7 @@ def options_for(session: Session, line: CellOptions) -> BulkOptions:
     return cast(BulkOptions, options)
 
 
-def unused_lets(line: CellOptions, body: str, earlier: Sequence[Turn]) -> "list[Described]":
+def unused_lets(line: CellOptions, body: str, earlier: Sequence[Turn] = ()) -> "list[Described]":
     """Context with no text: a note for each `--let` name that nothing refers to. Code can use any."""
     if "let" not in line.keywords or names_python(line.keywords.get("tools")) or inherits_python(earlier):
         return []
