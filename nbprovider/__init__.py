@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from nbprovider.version import __version__
 
 if TYPE_CHECKING:
+    from nbprovider.bulk.failures import details as details
     from nbprovider.bulk.failures import failed_rows as failed_rows
     from nbprovider.bulk.mapping import amap as amap
+    from nbprovider.bulk.mapping import evaluate as evaluate
     from nbprovider.bulk.mapping import map as map
     from nbprovider.commands.functions import active_model as active_model
     from nbprovider.commands.functions import set_budget as set_budget
@@ -88,8 +90,8 @@ _MODULES = {
     "tools.mcp": "McpServer",
     "store.replay": "replay",
     "diagnostics.smoke.run": "smoke SmokeFailed",
-    "bulk.mapping": "map amap",
-    "bulk.failures": "failed_rows",
+    "bulk.mapping": "map amap evaluate",
+    "bulk.failures": "failed_rows details",
     "store.answers": "clear_answers",
     "commands.functions": "use active_model set_budget set_http_client",
     "diagnostics.cache.probe": "cache_probe",

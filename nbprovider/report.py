@@ -34,7 +34,19 @@ class ChartBar:
         return "█" * round(24 * self.length) or "▏" * (self.length > 0)
 
 
-TableCell = str | Chip | ChartBar
+@dataclass(frozen=True, slots=True)
+class Shaded:
+    """A number in a table cell, on a ground whose `strength` is from 0 to 1."""
+
+    text: str
+    strength: float
+    tone: Tone
+
+    def __str__(self) -> str:
+        return self.text
+
+
+TableCell = str | Chip | ChartBar | Shaded
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ from typing import Literal
 import dask.dataframe, nbprovider, pandas
 Topic = Literal["bug", "billing", "praise"]
 tickets = pandas.DataFrame({"customer name": ["Ann", "Bo"], "text": ["It crashed", "Love it"]})
+gold = tickets.assign(label=["bug", "praise"])
 ddf = dask.dataframe.from_pandas(tickets, npartitions=1)
 handbook = "Refunds take five days. " * 500
 """

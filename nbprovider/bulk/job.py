@@ -32,7 +32,7 @@ class Job:
     def __init__(self, task: Task, data: Any, part: tuple[int, int] = (0, 1)) -> None:
         """The data is partition `part[0]` of `part[1]`."""
         self.task, self._share = task, 1 / part[1]
-        self.rows = Rows(data)
+        self.rows = data if isinstance(data, Rows) else Rows(data)
         self.prompts = RowPrompts(task, self.rows, part[0])
         self.outcomes = Outcomes(min(self.rows.count, task.options.get("sample") or self.rows.count))
 

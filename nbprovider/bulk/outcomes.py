@@ -5,6 +5,7 @@ import math
 import time
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nbprovider.context.pdfs import SENT_AS_TEXT
@@ -58,6 +59,18 @@ class Outcomes:
         self._counts: Counter[Source] = Counter()
         # Rows share one copy of each.
         self._sources: dict[Source, Source] = {}
+
+    @classmethod
+    def together(cls, parts: "Sequence[Outcomes]") -> "Outcomes":
+        """The counts, reasons and bill of several jobs, and none of their answers."""
+        whole = cls(0)
+        for part in parts:
+            whole.reasons |= {whole.total + at: reason for at, reason in dict(part.reasons).items()}
+            whole.total += part.total
+            whole.done += part.done
+            whole._counts.update(dict(part._counts))
+            whole.bill.merge(part.bill)
+        return whole
 
     @property
     def failed(self) -> int:

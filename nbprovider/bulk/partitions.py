@@ -32,12 +32,22 @@ def is_partitioned(data: Any) -> bool:
     return is_a(data, "dask.dataframe", "DataFrame", "Series")
 
 
+def not_on_dask(feature: str) -> InputError:
+    return InputError(
+        f"{feature} does not work on a Dask collection. Nothing was sent.",
+        "Run on `.compute()` or `.head(N)` of it.",
+    )
+
+
 def map_partitions(task: Task, data: Any) -> Any:
     """Checks the prompt and the model now. Nothing is sent until the result is computed."""
     from dask.dataframe.dispatch import make_meta
 
     if task.options.get("sample"):
         raise InputError("A Dask collection cannot be sampled here.", "Run on `.head(N)` of it.")
+    for name in ("truth", "repeat", "models"):
+        if task.options.get(name):
+            raise not_on_dask("`models` (--vs)" if name == "models" else f"`{name}`")
     if task.options.get("approve"):
         raise InputError("Nobody can approve a tool call in a Dask worker.", "Leave out `approve`.")
     settings.set("ledger folder", str(data_folder()))
@@ -82,7 +92,7 @@ class _PartitionJob:
         if job.outcomes.failed and not self.task.options.get("reasons"):
             warnings.warn(
                 f"{count(job.outcomes.failed, 'row')} of partition {number} failed, and `reasons=True` "
-                f"says why of each. The commonest reason: {commonest_reasons(job)[0][0]}",
+                f"says why of each. The commonest reason: {commonest_reasons(job.outcomes)[0][0]}",
                 stacklevel=1,
             )
         return self.with_reasons(job.result(), job.outcomes.reasons)

@@ -3,10 +3,12 @@
 import shutil
 import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
 from nbprovider.bulk.job import Job
+from nbprovider.bulk.jobs import Jobs
 from nbprovider.bulk.mistakes import reference
 from nbprovider.bulk.summary import commonest_reasons
 from nbprovider.context.described import count
@@ -23,28 +25,35 @@ _COLUMNS_NAMED = 20
 class TextProgress:
     """One line on a stream, redrawn if `redraws`."""
 
-    def __init__(self, job: Job, stream: TextIO, *, redraws: bool) -> None:
-        self._job, self._stream, self._redraws = job, stream, redraws
+    def __init__(self, jobs: Jobs, stream: TextIO, *, redraws: bool) -> None:
+        self._jobs, self._stream, self._redraws = jobs, stream, redraws
         self._interval = _UPDATE_SECONDS if redraws else _LOG_SECONDS
         self._started = time.monotonic()
         self._due = self._started + self._interval
         self._line_length = 0
 
+    @property
+    def _job(self) -> Job:
+        return self._jobs.current
+
     def show(self, _events: object = ()) -> None:
         if (now := time.monotonic()) >= self._due:
             self._due = now + self._interval
-            line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._job.outcomes.spend])
-            self._draw(line, self._status())
+            line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._jobs.outcomes.spend])
+            self._draw(line, _SEPARATOR.join(filter(None, [self._jobs.current_name, self._status()])))
 
     def finish(self, blocks: Sequence[Block] = (), *, stopped: bool = False) -> None:
         """`blocks` go below the reasons of the failures."""
-        job, outcomes = self._job, self._job.outcomes
+        jobs, outcomes = self._jobs, self._jobs.outcomes
+        ending = f"Stopped at {jobs.current_name}" if jobs.current_name and jobs.began else "Stopped"
         unreached = [f"{outcomes.left:,} not finished"] if outcomes.left else []
-        line = _SEPARATOR.join([*["Stopped"] * stopped, *self._counts(), *unreached, outcomes.spend])
-        reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(job)]
+        line = _SEPARATOR.join([*[ending] * stopped, *self._counts(), *unreached, outcomes.spend])
+        reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(outcomes)]
         body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *blocks]
-        notices = [f"{text} (×{times:,})" for text, times in dict(job.sender.notices).items()]
-        small_print = [_SEPARATOR.join(self._facts()), *self._columns(), *job.prompts.notes, *notices]
+        said = sum((Counter(dict(job.sender.notices)) for job in jobs.all), Counter[str]())
+        notices = [f"{text} (×{times:,})" for text, times in said.items()]
+        notes = dict.fromkeys(note for job in jobs.all for note in job.prompts.notes)
+        small_print = [_SEPARATOR.join(self._facts()), *self._columns(), *notes, *notices]
         self._draw_summary(line, body, small_print)
 
     def _draw(self, line: str, status: str) -> None:
@@ -63,7 +72,7 @@ class TextProgress:
         )
 
     def _counts(self) -> list[str]:
-        outcomes = self._job.outcomes
+        outcomes = self._jobs.outcomes
         return [
             f"{outcomes.done:,} of {outcomes.total:,} done",
             f"{outcomes.failed:,} failed",
@@ -72,7 +81,7 @@ class TextProgress:
 
     def _pace(self, now: float) -> list[str]:
         """Stored rows take no time, so they are left out of the rate."""
-        began, outcomes = self._job.began, self._job.outcomes
+        began, outcomes = self._jobs.began, self._jobs.outcomes
         left, asked = outcomes.left, outcomes.done + outcomes.failed - outcomes.reused
         if began is None or asked <= 0 or now <= began:
             return []
@@ -95,11 +104,13 @@ class TextProgress:
         return "At the pace of your account's rate limits." if job.pacer.is_held_back else ""
 
     def _facts(self) -> list[str]:
-        outcomes = self._job.outcomes
+        outcomes = self._jobs.outcomes
         models = dict(outcomes.models)
         facts = [
             f"{model}: {count(rows, 'row')}" if len(models) > 1 else model for model, rows in models.items()
         ]
+        if len(self._jobs.all) > 1:
+            facts = [self._jobs.shape, *models]
         if requests := outcomes.bill.count:
             facts.append(count(requests, "request"))
         if (usage := outcomes.bill.usage) and usage.input_tokens:
@@ -114,7 +125,7 @@ class TextProgress:
 
     def _columns(self) -> list[str]:
         """An `@gold` that was meant as an example sends each row its own label, and only this shows it."""
-        names = self._job.rows.fields_of(self._job.prompts.row_names)
+        names = self._jobs.inputs
         more = f", and {len(names) - _COLUMNS_NAMED:,} more" * (len(names) > _COLUMNS_NAMED)
         listing = ", ".join(map(reference, names[:_COLUMNS_NAMED]))
         return [f"Sent from each row: {listing}{more}"] if names else []

@@ -129,6 +129,19 @@ class Projector:
         return shared_tokens, math.inf if settled.cache in ("auto", "long") else 0
 
 
+def combined(projections: Sequence[Projection | None]) -> Projection | None:
+    """For several jobs. If one's cost is unknown, so is that of the whole."""
+    parts = [part for part in projections if part]
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    requests, basis = sum(part.requests for part in parts), "; ".join({part.basis: None for part in parts})
+    cost = sum(part.cost or part.assumed_cost for part in parts)
+    if all(part.cost is not None for part in parts):
+        return parts[0]._replace(requests=requests, cost=cost, basis=basis)
+    assumptions = "; ".join({part.assumption: None for part in parts if part.assumption})
+    return Projection(requests, None, basis, cost, assumptions or "the prices that are known")
+
+
 def job_guard(max_estimate: float, share: float) -> SpendGuard | None:
     """For `share` of a job. None under this kernel's budget, by which the user has said what is allowed."""
     if budget.limit is not None:

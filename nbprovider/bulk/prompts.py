@@ -189,6 +189,11 @@ class RowPrompts:
         system = self._system.fill(self._shared).text if self._system.names else self.common.request.system
         return estimate_text(system.text) if system else 0
 
+    def shared_texts(self) -> list[str]:
+        """What every row sends beside the prompt as typed: its variables, files and cells."""
+        before = [part.text for part in self._before if isinstance(part, Text)]
+        return [*before, *(value.text for value in self._shared.values())]
+
     def portable(self) -> Task:
         """The task with its variables and files read, and with nothing else of the caller's namespace."""
         context = [

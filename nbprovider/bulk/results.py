@@ -1,17 +1,26 @@
 """A job's answers, in the kind of container that its rows came in."""
 
 import dataclasses
+import datetime
+import importlib.util
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbprovider.context.described import is_a
+from nbprovider.errors import InputError
 
 ANSWER = "answer"
 
 _SCHEMA_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 _PANDAS_TYPES = {str: "string[python]", int: "Int64", float: "Float64", bool: "boolean"}
+_TABLE_TYPES: dict[type | None, Any] = _PANDAS_TYPES | {
+    float: "float64",
+    bool: "bool",
+    datetime.datetime: "datetime64[us, UTC]",
+    None: "object",
+}
 
 
 def assemble(data: Any, values: list[Any], wanted: Any) -> Any:
@@ -22,29 +31,70 @@ def assemble(data: Any, values: list[Any], wanted: Any) -> Any:
         index = (data if isinstance(data, pd.Index) else data.index)[: len(values)]
         columns = _columns(values, wanted)
         arrays = {name: _pandas_series(*column) for name, column in columns.items()}
-        result = pd.DataFrame(arrays) if _fields(wanted) else arrays[ANSWER].rename(ANSWER)
+        result = pd.DataFrame(arrays) if fields_of(wanted) else arrays[ANSWER].rename(ANSWER)
         return result.set_axis(index)
     if is_a(data, "polars", "DataFrame", "Series"):
         import polars as pl
 
         series = [_polars_series(name, *column) for name, column in _columns(values, wanted).items()]
-        return pl.DataFrame(series) if _fields(wanted) else series[0]
+        return pl.DataFrame(series) if fields_of(wanted) else series[0]
     return values
 
 
+def side_by_side(results: Mapping[str, Any]) -> Any:
+    """A column for each result, or a dict of lists. Records go under two levels of names, or in structs."""
+    first = next(iter(results.values()))
+    if is_a(first, "pandas", "DataFrame", "Series"):
+        import pandas as pd
+
+        # An index with repeats cannot be aligned, and need not be.
+        columns = {name: result.reset_index(drop=True) for name, result in results.items()}
+        return pd.concat(columns, axis=1).set_axis(first.index)
+    if is_a(first, "polars", "DataFrame", "Series"):
+        import polars as pl
+
+        return pl.DataFrame({name: _polars_column(result) for name, result in results.items()})
+    return dict(results)
+
+
+def table_like(data: Any, kinds: Mapping[str, type | None], rows: Sequence[Sequence[Any]]) -> Any:
+    """A polars frame for polars data, and else a pandas one, with plain numpy numbers."""
+    columns = {name: [row[at] for row in rows] for at, name in enumerate(kinds)}
+    has_pandas = importlib.util.find_spec("pandas")
+    if is_a(data, "polars", "DataFrame", "Series") or (not has_pandas and importlib.util.find_spec("polars")):
+        import polars as pl
+
+        exact = {name: pl.Datetime(time_zone="UTC") for name in kinds if kinds[name] is datetime.datetime}
+        return pl.DataFrame([_polars_series(n, columns[n], exact.get(n, kinds[n])) for n in kinds])
+    if not has_pandas:
+        raise InputError("A frame needs pandas or polars.", "Run `%pip install pandas`.")
+    import pandas as pd
+
+    return pd.DataFrame({name: pd.Series(columns[name], dtype=_TABLE_TYPES[kinds[name]]) for name in kinds})
+
+
+def _polars_column(result: Any) -> Any:
+    import polars as pl
+
+    if isinstance(result, pl.Series):
+        return result
+    # A struct cannot hold Python objects.
+    return pl.Series(result.to_dicts(), dtype=pl.Object) if pl.Object in result.dtypes else result.to_struct()
+
+
 def _columns(values: list[Any], wanted: Any) -> dict[str, tuple[list[Any], type | None]]:
-    if fields := _fields(wanted):
-        return {name: ([_field(v, name) for v in values], _scalar(kind)) for name, kind in fields.items()}
+    if fields := fields_of(wanted):
+        return {name: ([field_of(v, name) for v in values], _scalar(kind)) for name, kind in fields.items()}
     return {ANSWER: (values, str if wanted is None else _scalar(wanted))}
 
 
-def _field(record: Any, name: str) -> Any:
+def field_of(record: Any, name: str) -> Any:
     if record is None:
         return None
     return record.get(name) if isinstance(record, Mapping) else getattr(record, name)
 
 
-def _fields(wanted: Any) -> dict[str, Any]:
+def fields_of(wanted: Any) -> dict[str, Any]:
     """The type of each field of a record type. Empty for any other type."""
     if isinstance(wanted, dict):
         return dict(wanted.get("properties", {})) if wanted.get("type") == "object" else {}

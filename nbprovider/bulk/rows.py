@@ -73,7 +73,7 @@ class Rows:
 
     def read(self, name: str, positions: Sequence[int]) -> list[Any]:
         """None stands for every kind of missing value."""
-        return [None if _is_missing(value) else value for value in self._readers[name](positions)]
+        return [None if is_missing(value) else value for value in self._readers[name](positions)]
 
     def labels(self, positions: Sequence[int]) -> list[Any]:
         """The index labels, or the positions where there is no index."""
@@ -164,7 +164,7 @@ def _by_path(data: Any) -> Any:
     return pd.Series(data, index=pd.Index(data, dtype=object), dtype=object)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return False
     if isinstance(value, float) or is_a(value, "numpy", "floating", "datetime64"):

@@ -3,6 +3,8 @@
 from collections import Counter
 
 from nbprovider.bulk.job import Job
+from nbprovider.bulk.jobs import Jobs
+from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.context.described import count
 from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.money import dollars
@@ -10,16 +12,38 @@ from nbprovider.costs.money import dollars
 _REASONS_SHOWN = 5
 
 
-def commonest_reasons(job: Job) -> list[tuple[str, int]]:
-    return Counter(dict(job.outcomes.reasons).values()).most_common(_REASONS_SHOWN)
+def commonest_reasons(outcomes: Outcomes) -> list[tuple[str, int]]:
+    return Counter(dict(outcomes.reasons).values()).most_common(_REASONS_SHOWN)
 
 
-def cautions(job: Job) -> list[str]:
+def cautions(jobs: Jobs) -> list[str]:
     """Where the result holds less than it seems to."""
-    outcomes, said = job.outcomes, []
-    if outcomes.failed:
+    said = []
+    if failed := sum(len(candidate.reasons()) for candidate in jobs.candidates):
         listing = "`import nbprovider; nbprovider.failed_rows()`"
-        said.append(f"{count(outcomes.failed, 'row')} failed. {listing} lists the reasons.")
+        said.append(f"{count(failed, 'row')} failed. {listing} lists the reasons.")
+    params = {"temperature": jobs.options.get("temperature"), **(jobs.options.get("params") or {})}
+    if jobs.repeat > 1 and (params["temperature"] == 0 or "seed" in params):
+        said.append("At temperature 0 or with a seed, repeats hardly differ, so their agreement says little.")
+    return [*said, *dict.fromkeys(caution for job in jobs.all for caution in _cautions(job))]
+
+
+def doubts(jobs: Jobs) -> str:
+    """Blank without repeats."""
+    if jobs.repeat == 1:
+        return ""
+    votes = (candidate.vote(at) for candidate in jobs.candidates for at in range(candidate.rows))
+    doubtful = sum(min(vote.agreement) < 1 for vote in votes if vote)
+    return (
+        f"The {jobs.repeat} passes did not all agree on {count(doubtful, 'row')}. "
+        "`nbprovider.details(result)` gives each row's agreement."
+        if doubtful
+        else f"The {jobs.repeat} passes agreed on every row that was answered."
+    )
+
+
+def _cautions(job: Job) -> list[str]:
+    outcomes, said = job.outcomes, []
     if outcomes.cut_short:
         said.append(f"{count(outcomes.cut_short, 'answer')} hit the output limit, and stayed as cut.")
     if shortened := sum(position < outcomes.total for position in tuple(job.prompts.shortened)):
@@ -42,19 +66,20 @@ def cautions(job: Job) -> list[str]:
     return [*said, *job.recall.notes, *job.store.problems.values(), *ledger_file.news()]
 
 
-def reuse(job: Job) -> str:
+def reuse(jobs: Jobs) -> str:
     """Blank if every row was bought."""
-    reused, rows = job.outcomes.reused, count(job.outcomes.total, "row")
+    reused, rows = jobs.outcomes.reused, count(jobs.outcomes.total, "row")
     return f"{reused:,} of {rows} reused from stored answers. `fresh=True` asks again." if reused else ""
 
 
-def sample_outlook(job: Job) -> str:
+def sample_outlook(jobs: Jobs) -> str:
     """For a finished sample."""
-    head = f"This is a sample: the first {job.outcomes.total:,} of {count(job.rows.count, 'row')}."
-    rest = job.project(job.later_demand)
+    head = f"This is a sample: the first {jobs.current.outcomes.total:,} of {count(jobs.rows.count, 'row')}."
+    demands = [job.later_demand for job in jobs.all]
+    rest = jobs.project(demands)
     if rest is None:
-        return head if job.later_demand.requests else f"{head} The rest needs no request."
+        return head if any(demand.requests for demand in demands) else f"{head} The rest needs no request."
     outlook = f"{head} The rest needs {rest}."
-    if rest.cost and job.outcomes.bill.known_cost:
-        outlook += f" With the sample, that is about {dollars(rest.cost + job.outcomes.bill.known_cost)}."
+    if rest.cost and jobs.outcomes.bill.known_cost:
+        outlook += f" With the sample, that is about {dollars(rest.cost + jobs.outcomes.bill.known_cost)}."
     return outlook

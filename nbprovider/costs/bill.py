@@ -67,7 +67,7 @@ class Bill:
     def merge(self, other: "Bill") -> None:
         for name in _SUMS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
-        for model, is_unpriced in other.models.items():
+        for model, is_unpriced in dict(other.models).items():
             self.models[model] = self.models.get(model) or is_unpriced
         if other.usage:
             self.usage = self.usage + other.usage if self.usage else other.usage

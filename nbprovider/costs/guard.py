@@ -15,7 +15,7 @@ class SpendGuard:
         self.spent = 0.0
         # Whether `spent` rests on a price that we had to assume.
         self._is_assumed = False
-        self._measured, self._dearest = 0, 0.0
+        self._measured, self._measured_cost, self._dearest = 0, 0.0, 0.0
         self._in_flight, self._bounds_in_flight = 0, 0.0
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
         self._is_closed = self.has_refused = False
@@ -26,7 +26,7 @@ class SpendGuard:
             while self._in_flight and not self._is_closed and self._exposure(bound) > self.limit:
                 self._changed.clear()
                 await self._changed.wait()
-            usual = self.spent / self._measured if self._measured else 0.0
+            usual = self._measured_cost / self._measured if self._measured else 0.0
             if self._is_closed or self.spent + usual > self.limit or (bound and not self.limit):
                 self.has_refused = True
                 raise self._refusal()
@@ -41,8 +41,13 @@ class SpendGuard:
             cost = assumed_cost if call.most_cost is None else call.most_cost
             self._is_assumed |= call.most_cost is None
             self.spent += cost
+            self._measured_cost += cost
             self._measured, self._dearest = self._measured + 1, max(self._dearest, cost)
         self._changed.set()
+
+    def expect_other_calls(self) -> None:
+        """Those of another prompt or model, of whose cost the calls so far say nothing."""
+        self._measured, self._measured_cost, self._dearest = 0, 0.0, 0.0
 
     def close(self) -> None:
         """The job is stopping, so the calls that wait here are not sent."""

@@ -43,6 +43,10 @@ def _are_params(value: Any) -> bool:
     return True
 
 
+def _is_list_of(value: Any, kind: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, kind) for item in value)
+
+
 ANYTHING = Kind("anything", lambda value: True)
 TEXT = Kind("a string", lambda value: isinstance(value, str | Text))
 SWITCH = Kind("True or False", lambda value: isinstance(value, bool))
@@ -51,6 +55,10 @@ NUMBER = Kind("a number, 0 or more", lambda value: isinstance(value, int | float
 DOLLARS = Kind("US dollars, 0 or more", lambda value: isinstance(value, int | float) and value >= 0)
 VARIABLES = Kind("a dict", lambda value: isinstance(value, Mapping))
 PARAMS = Kind("a dict of plain JSON values", _are_params)
+MODELS = Kind("a list of models", lambda value: _is_list_of(value, str | None))
+COLUMNS = Kind(
+    "a column's name, or a list of them", lambda value: isinstance(value, str) or _is_list_of(value, str)
+)
 APPROVER = Kind("a function that takes a tool call and returns True or False", callable)
 
 
@@ -119,6 +127,15 @@ class BulkOptions(Options, total=False):
     concurrency: Annotated[
         int | None, Option("--concurrency N", "With `--each`: the most requests at once.", COUNT)
     ]
+    truth: Annotated[
+        str | Sequence[str] | None,
+        Option("--truth COLUMN ...", "With `--each`: score against this column, which is not sent.", COLUMNS),
+    ]
+    repeat: Annotated[
+        int | None, Option("--repeat N", "With `--each`: N answers per row, and keep the commonest.", COUNT)
+    ]
+    # One column for each. In a cell, `--vs`.
+    models: Annotated[Sequence[str | None] | None, Option(kind=MODELS)]
     # With no budget, a job estimated above this is refused, and one that reaches it stops.
     max_estimate: Annotated[float | None, Option(kind=DOLLARS)]
     reasons: Annotated[bool | None, Option(kind=SWITCH)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 from nbprovider.engine.formats import INSTRUCTIONS, format_named
-from nbprovider.engine.options import BULK_OPTIONS, COUNT, NUMBER, Option, declared
+from nbprovider.engine.options import BULK_OPTIONS, COUNT, NUMBER, Option, Options, declared
 from nbprovider.errors import InputError
 from nbprovider.notebook.words import raw_words, unquoted
 from nbprovider.spelling import nearest, suggest
@@ -147,10 +147,11 @@ _CONFLICTS = (
     ("--raw", "--let"),
     ("--above", "--cells"),
     ("--each", "--chat"),
-    ("--each", "--vs"),
     ("--each", "--raw"),
     ("--vs", "--fallback"),
 )
+_ONLY_WITH_EACH = BULK_OPTIONS.keys() - declared(Options).keys()
+_NEEDS = (*((one.flag, "--each") for one in OPTIONS if one.name in _ONLY_WITH_EACH), ("--approve", "--tool"))
 
 
 def parse_cell_options(line: str) -> CellOptions:
@@ -190,7 +191,7 @@ def parse_cell_options(line: str) -> CellOptions:
     for first, second in _CONFLICTS:
         if first in given and second in given:
             raise InputError(f"{first} and {second} cannot be used together.", "Leave out one of them.")
-    for flag, needed in (("--sample", "--each"), ("--concurrency", "--each"), ("--approve", "--tool")):
+    for flag, needed in _NEEDS:
         if flag in given and needed not in given:
             raise InputError(f"{flag} needs {needed}.")
     keywords = {name: values.pop(name) for name in list(values) if name in BULK_OPTIONS and name != "model"}

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from nbprovider.bulk.failures import conclude
-from nbprovider.bulk.job import Job
+from nbprovider.bulk.jobs import Jobs
 from nbprovider.bulk.partitions import is_partitioned, map_partitions
 from nbprovider.bulk.prompts import Task
 from nbprovider.bulk.sending import GRACE_SECONDS
-from nbprovider.bulk.summary import cautions, sample_outlook
+from nbprovider.bulk.summary import cautions, doubts, sample_outlook
 from nbprovider.context.described import Described, count
 from nbprovider.context.literals import one_line
 from nbprovider.errors import InputError
@@ -36,13 +36,16 @@ _incomplete: dict[str, Any] = {}
 def run_each(session: Session, typed: CellOptions, body: str, context: Sequence[Described]) -> None:
     data = evaluate(session, typed.each or "", "--each")
     _protect_input(typed.each or "", typed.output)
-    task = Task(body, options_for(session, typed), context, typed.format or "markdown")
+    options = options_for(session, typed)
+    if typed.vs:
+        options |= {"model": None, "models": [typed.model, *typed.vs]}
+    task = Task(body, options, context, typed.format or "markdown")
     if is_partitioned(data):
         _bind_lazy(session, typed, map_partitions(task, data))
     elif typed.dry_run:
-        _show_plan(session, Job(task, data))
+        _show_plan(session, Jobs([task], data))
     else:
-        _run(session, typed.output, Job(task, data))
+        _run(session, typed.output, Jobs([task], data))
 
 
 def _protect_input(expression: str, output: str | None) -> None:
@@ -57,37 +60,38 @@ def _protect_input(expression: str, output: str | None) -> None:
         )
 
 
-def _run(session: Session, name: str | None, job: Job) -> None:
-    view = job_progress(session.shell, job)
+def _run(session: Session, name: str | None, jobs: Jobs) -> None:
+    view = job_progress(session.shell, jobs)
     try:
-        bridge.follow(job.run, view.show, grace=GRACE_SECONDS)
+        bridge.follow(jobs.run, view.show, grace=GRACE_SECONDS)
     except BaseException:
         with uninterrupted():
-            bound = _bind(session, name, job, stopped=True)
+            bound = _bind(session, name, jobs, stopped=True)
             view.finish(
-                [*cautions(job), bound, _RESUME if job.began and job.outcomes.done else ""], stopped=True
+                [*cautions(jobs), bound, _RESUME if jobs.began and jobs.outcomes.done else ""], stopped=True
             )
         raise
     # The variable and the screen change together.
     with uninterrupted():
-        bound = _bind(session, name, job, stopped=False)
-        outlook = sample_outlook(job) if job.is_sample else ""
-        preview = _preview(job) if job.task.options.get("sample") or not name else []
-        view.finish([*cautions(job), *preview, outlook, bound])
+        bound = _bind(session, name, jobs, stopped=False)
+        outlook = sample_outlook(jobs) if jobs.is_sample else ""
+        preview = _preview(jobs) if jobs.options.get("sample") or not name else []
+        shown = scores.report() if (scores := jobs.scores()) else preview
+        view.finish([*cautions(jobs), *shown, doubts(jobs), outlook, bound])
 
 
-def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str:
+def _bind(session: Session, name: str | None, jobs: Jobs, *, stopped: bool) -> str:
     """Returns what to tell the user. An incomplete result never costs a variable its earlier value."""
-    result, namespace, outcomes = conclude(job), session.shell.user_ns, job.outcomes
+    result, namespace, outcomes = conclude(jobs, jobs.result()), session.shell.user_ns, jobs.outcomes
     if name is None:
         return "Add `-o NAME` to bind the answers. Stored ones are not bought again." if outcomes.done else ""
     taken = name in namespace
     precious = taken and not (name in _incomplete and namespace[name] is _incomplete[name])
-    if job.began is None:
+    if jobs.began is None:
         return f"`{name}` is unchanged." * taken
     if not outcomes.done and (stopped or (taken and outcomes.total)):
         return f"No row finished, so `{name}` is unchanged." * taken
-    if job.is_sample and precious:
+    if jobs.is_sample and precious:
         return f"`{name}` is unchanged: a sample does not replace an earlier value."
     said = f"`{name}` holds the finished rows." * stopped
     if stopped and precious:
@@ -98,42 +102,52 @@ def _bind(session: Session, name: str | None, job: Job, *, stopped: bool) -> str
         said += f" Its earlier value is now `{spare}`."
     namespace[name] = result
     _incomplete.pop(name, None)
-    if stopped or job.is_sample:
+    if stopped or jobs.is_sample:
         _incomplete[name] = result
     return said
 
 
-def _preview(job: Job) -> list[Block]:
-    outcomes = job.outcomes
-    positions = range(
-        min(outcomes.total, _SAMPLE_PREVIEW_ROWS if job.task.options.get("sample") else _PREVIEW_ROWS)
-    )
-    names = job.prompts.row_names[:3]
-    answers = ["(failed)" if at in outcomes.reasons else outcomes.values[at] for at in positions]
-    columns = [job.rows.labels(positions), *(job.rows.read(name, positions) for name in names), answers]
-    rows = [[_glimpse(value) for value in row] for row in zip(*columns, strict=True)]
-    title = f"The first {len(rows)} of {outcomes.total:,}" if len(rows) < outcomes.total else ""
-    return [ReportTable(("", *names, "answer"), rows, title)] if rows else []
+def _preview(jobs: Jobs) -> list[Block]:
+    total, rows = jobs.current.outcomes.total, jobs.current.rows
+    positions = range(min(total, _SAMPLE_PREVIEW_ROWS if jobs.options.get("sample") else _PREVIEW_ROWS))
+    names = jobs.current.prompts.row_names[:3]
+    answers = {
+        one.name or "answer": [
+            vote.winner.values[at] if (vote := one.vote(at)) else "(failed)" for at in positions
+        ]
+        for one in jobs.candidates
+    }
+    columns = [
+        jobs.rows.labels(positions),
+        *(rows.read(name, positions) for name in names),
+        *answers.values(),
+    ]
+    cells = [[_glimpse(value) for value in row] for row in zip(*columns, strict=True)]
+    title = f"The first {len(cells)} of {total:,}" if len(cells) < total else ""
+    return [ReportTable(("", *names, *answers), cells, title)] if cells else []
 
 
 def _glimpse(value: object) -> str:
     return shorten(mask(value if isinstance(value, str) else one_line(value)), _PREVIEW_CHARACTERS)
 
 
-def _show_plan(session: Session, job: Job) -> None:
+def _show_plan(session: Session, jobs: Jobs) -> None:
     from nbprovider.notebook.dry_run import show_dry_run
 
-    first, demand = bridge.follow(job.plan)
-    if first:
-        show_dry_run(session, [replace(first, notes=tuple(job.prompts.notes))])
-    about = "about " if demand.sampled else ""
+    firsts, demands = zip(*bridge.follow(jobs.plan), strict=True)
+    if runs := [
+        replace(run, notes=tuple(jobs.current.prompts.notes)) for run in firsts[:: jobs.repeat] if run
+    ]:
+        show_dry_run(session, runs)
+    about = "about " if demands[0].sampled else ""
+    size = jobs.shape if len(jobs.all) > 1 else f"{jobs.outcomes.total:,}"
     rows = [
-        ("Rows", f"{job.outcomes.total:,}" + (f" of {job.rows.count:,}" if job.is_sample else "")),
-        ("Stored", about + count(round(demand.stored), "row")),
-        ("Cannot be sent", about + count(round(demand.unsendable), "row")),
-        ("To buy", str(job.project(demand) or "nothing")),
+        ("Rows", size + (f" of {jobs.rows.count:,}" if jobs.is_sample else "")),
+        ("Stored", about + count(round(sum(demand.stored for demand in demands)), "row")),
+        ("Cannot be sent", about + count(round(demands[0].unsendable), "row")),
+        ("To buy", str(jobs.project(demands) or "nothing")),
     ]
-    if rest := job.project(job.later_demand):
+    if rest := jobs.project([job.later_demand for job in jobs.all]):
         rows.append(("After the sample", str(rest)))
     show_report(session.shell, ReportTable(("", ""), rows, "The whole job"))
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -12,6 +12,9 @@ from IPython.core.magic import no_var_expand
 from nbprovider.notebook.session import Session
 from nbprovider.notebook.versions import Offer, add_completer
 from nbprovider.runtime.stopping import keeping_swallowed_stops
+
+# By name, so that nothing is imported for it.
+_SCORES = "nbprovider.bulk.scoring.scores.Scores"
 
 # Kept when the extension is unloaded, so that reloading it loses no conversation.
 _sessions: WeakKeyDictionary[InteractiveShell, Session] = WeakKeyDictionary()
@@ -52,6 +55,8 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     remove_completer = add_completer(shell, complete)
     shell.events.register("pre_run_cell", session.before_cell)
     shell.events.register("post_run_cell", session.after_cell)
+    html = cast(Any, shell.display_formatter).formatters["text/html"]
+    html.for_type(_SCORES, _scores_html)
     session.cells.install()
     session.book_calls_to_cell(is_in_history=True)
     _undo[shell] = [
@@ -61,6 +66,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         lambda: shell.events.unregister("pre_run_cell", session.before_cell),
         lambda: shell.events.unregister("post_run_cell", session.after_cell),
         session.cells.uninstall,
+        lambda: html.pop(_SCORES, None),
     ]
 
 
@@ -71,6 +77,12 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
         loop.shutdown()
     if database := sys.modules.get("nbprovider.store.database"):
         database.shutdown()
+
+
+def _scores_html(scores: Any) -> str:
+    from nbprovider.notebook.render.report import report_html
+
+    return report_html(*scores.report())
 
 
 def _keep_as_typed(lines: list[str]) -> list[str]:

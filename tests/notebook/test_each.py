@@ -147,3 +147,26 @@ def test_the_input_is_never_replaced(kernel, server):
 
     kernel.run('%%llm --each "[x for x in items]" -o x\n@row')
     assert value(kernel, "x") == "['<a>', '<b>', '<c>']"
+
+
+def test_models_are_scored_side_by_side_and_their_labels_stay_text(kernel, server):
+    hostile = "<img src=x> $a$"
+    server.default = lambda seen: Say(hostile if seen.model == "other" or "3" in seen.prompt else "even")
+    kernel.run("import nbprovider; gold = [{'n': n, 'label': 'even'} for n in range(4)]")
+    line = "%%llm --each gold --truth label --vs gateway/other --repeat 2 -o out"
+    planned = kernel.run(f"{line} --dry-run\n@row").text
+    assert all(part in planned for part in ("4 rows × 2 models × 2 passes", "16 requests", "gateway/other"))
+    assert "even" not in planned
+    assert "The rest needs 12 requests" in kernel.run(f"{line} --sample 1\n@row").text
+
+    run = kernel.run(f"{line}\n@row")
+    assert all(
+        part in run.text for part in ("16 of 16 done", "75.0%", "McNemar", "Confusion matrix", hostile)
+    )
+    assert value(kernel, "list(out), len(nbprovider.details(out))") == "['gateway/small', 'gateway/other'] 8"
+    shown = kernel.run("nbprovider.evaluate('@row', gold, truth='label')")
+    for html in (run.html, shown.html):
+        assert "&lt;img src=x&gt; <span>$</span>a" in html
+        assert "<img" not in html
+    assert len(server.requests) == 16
+    assert "--truth needs --each" in kernel.run("%%llm --truth label\nHello").error

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nbprovider.bulk.job import Job
+from nbprovider.bulk.jobs import Jobs
 from nbprovider.bulk.progress import TextProgress
 from nbprovider.notebook.render.markup import quiet, sentence
 from nbprovider.notebook.render.outputs import Output, shows_html
@@ -18,15 +18,15 @@ _TRACK = "max-width:40em;height:0.6em;margin:0.4em 0;background-color:rgba(128,1
 _REUSED, _BOUGHT, _FAILED = "rgba(67,160,71,0.45)", "rgb(67,160,71)", "rgb(229,57,53)"
 
 
-def job_progress(shell: "InteractiveShell", job: Job) -> TextProgress:
+def job_progress(shell: "InteractiveShell", jobs: Jobs) -> TextProgress:
     if shows_html(shell):
-        return _ProgressBar(job, Output(shell))
-    return TextProgress(job, sys.stdout, redraws=sys.stdout.isatty())
+        return _ProgressBar(jobs, Output(shell))
+    return TextProgress(jobs, sys.stdout, redraws=sys.stdout.isatty())
 
 
 class _ProgressBar(TextProgress):
-    def __init__(self, job: Job, output: Output) -> None:
-        super().__init__(job, sys.stdout, redraws=True)
+    def __init__(self, jobs: Jobs, output: Output) -> None:
+        super().__init__(jobs, sys.stdout, redraws=True)
         self._output, self._due = output, self._started
 
     def _draw(self, line: str, status: str) -> None:
@@ -39,7 +39,7 @@ class _ProgressBar(TextProgress):
         self._output.write(html, report_text(line, *body, "\n".join(small_print)))
 
     def _bar(self) -> str:
-        outcomes = self._job.outcomes
+        outcomes = self._jobs.outcomes
         parts = (
             (outcomes.reused, _REUSED),
             (outcomes.done - outcomes.reused, _BOUGHT),

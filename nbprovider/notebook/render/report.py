@@ -8,7 +8,17 @@ from nbprovider.notebook.render.markup import sentence
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.redaction import mask
-from nbprovider.report import Block, ChartBar, Chip, Code, ReportTable, TableCell, encodable, report_text
+from nbprovider.report import (
+    Block,
+    ChartBar,
+    Chip,
+    Code,
+    ReportTable,
+    Shaded,
+    TableCell,
+    encodable,
+    report_text,
+)
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -47,6 +57,10 @@ def _table_html(table: ReportTable) -> str:
 
 
 def _cell_html(cell: TableCell) -> str:
+    if isinstance(cell, Shaded):
+        # One mistake in a thousand still shows.
+        ground = f"background-color:rgba({_TONES[cell.tone]},{0.12 + 0.48 * cell.strength:.2f})"
+        return f'<td style="{_CELL};{ground if cell.strength else "opacity:0.45"}">{sentence(cell.text)}</td>'
     if isinstance(cell, ChartBar):
         return f'<td style="{_CELL}"><span style="{_BAR};width:{math.ceil(200 * cell.length)}px"></span></td>'
     return f'<td style="{_CELL}">{chip_html(cell) if isinstance(cell, Chip) else sentence(cell)}</td>'

@@ -1,0 +1,1 @@
+"""How good a job's answers are, against a column of right ones."""
