@@ -73,9 +73,8 @@ class Run:
     unstored: list[tuple[Request, Reply]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        # Here, on the caller's thread, as the rest of the settings are read. A job does it once for its rows.
-        if self.pacer is None:
-            saved_caps.refresh()
+        # Here, on the caller's thread, as the rest of the settings are read.
+        saved_caps.refresh()
 
     @property
     def bill(self) -> Bill:

@@ -1,6 +1,7 @@
 """Finding the speed that a server and an account allow. The servers here run on a simulated clock."""
 
 import asyncio
+import gc
 import heapq
 import random
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from nbprovider import errors
 from nbprovider.bulk.allowance import Account, Allowance
 from nbprovider.bulk.concurrency import Concurrency
-from nbprovider.bulk.mapping import map
+from nbprovider.bulk.mapping import amap, map
 from nbprovider.bulk.pacing import Halted, JobPacer
 from nbprovider.reply import Usage
 from nbprovider.wire.rate_limits import RateLimit, rate_limits
@@ -215,3 +216,10 @@ def test_successes_regain_what_a_refusal_took():
             concurrency.note_call(second, second + 1, is_fault=False)
             concurrency.note_row(succeeded=True, calls_per_second=0)
     assert concurrency.limit == 8
+
+
+async def test_jobs_leave_the_garbage_collector_as_they_found_it(connect):
+    echoing(connect)
+    before = gc.get_threshold()
+    await asyncio.gather(amap("@row", range(3)), amap("Again @row", range(30)))
+    assert gc.get_threshold() == before
