@@ -1,5 +1,6 @@
 """What differs between the kernels that hosts ship: IPython 7.34 in Colab, 8 in SageMaker, and 9."""
 
+import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -63,17 +64,26 @@ def record_prints(shell: Any, printed: list[str]) -> Undo:
 
 def _tee(stream: Any, printed: list[str]) -> Undo:
     # The stream itself must stay: ipykernel looks at its class, and loggers hold on to it.
-    original = stream.write
+    original, is_recording = stream.write, True
 
     def write(text: str) -> Any:
         written = original(text)
         frame = inspect.currentframe()
-        if not (frame and frame.f_back and frame.f_back.f_globals.get("__name__") in _NOT_THE_CELL):
+        caller = frame and frame.f_back and frame.f_back.f_globals.get("__name__")
+        if is_recording and caller not in _NOT_THE_CELL:
             printed.append(text)
         return written
 
-    stream.write = write
-    return lambda: setattr(stream, "write", original)
+    def undo() -> None:
+        nonlocal is_recording
+        is_recording = False
+        # The cell may have wrapped it in turn, as experiment trackers do.
+        if stream.write is write:
+            stream.write = original
+
+    with contextlib.suppress(AttributeError):
+        stream.write = write
+    return undo
 
 
 def watch_displays(publisher: Any, hook: Callable[[dict[str, Any]], object]) -> Undo:

@@ -1,4 +1,6 @@
 import io
+import sys
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -12,6 +14,7 @@ from nbprovider.errors import InputError
 from nbprovider.notebook import cells
 from nbprovider.notebook.cells import CellLog
 from nbprovider.notebook.recent_cells import recent_cells
+from nbprovider.notebook.versions import record_prints
 
 
 @pytest.fixture
@@ -136,3 +139,14 @@ def test_in_a_kernel_displays_are_kept_and_still_shown(tmp_path):
     assert "STALE" not in report
     assert Image.open(io.BytesIO((tmp_path / "plot").read_bytes())).format == "PNG"
     assert "image/png" in notebook.cells[3].outputs[-1]["data"]
+
+
+def test_a_wrapper_that_a_cell_puts_on_stdout_stays(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.StringIO())
+    stop = record_prints(SimpleNamespace(history_manager=None), printed := [])
+    write = stream.write
+    stream.write = lambda text: write(text.upper())
+    print("during", end=" ")
+    stop()
+    print("after", end="")
+    assert (stream.getvalue(), "".join(printed)) == ("DURING AFTER", "DURING ")

@@ -1,6 +1,7 @@
 """The habits of hosted notebooks, in a real kernel. Colab's and Kaggle's own modules are stand-ins."""
 
 import json
+import re
 import time
 
 import pytest
@@ -107,3 +108,13 @@ def test_completion_leaves_python_alone_and_goes_with_the_extension():
         assert kernel.complete("%%llm --cache=l") == ["--cache=long"]
         kernel.run("%unload_ext nbprovider")
         assert "--cache=long" not in kernel.complete("%%llm --cache=l")
+
+
+def test_a_cell_edited_in_colab_is_listed_once(connect):
+    server = connect()
+    with Kernel() as kernel:
+        kernel.run("%load_ext nbprovider")
+        for source in ("size = 1", "size = 2"):
+            kernel.run(source, metadata={"colab": {"cell_id": "a"}})
+        kernel.run("%%llm --cells 5\nWhy?")
+    assert re.findall(r"size = \d", last_prompt(server)) == ["size = 2"]
