@@ -130,7 +130,7 @@ def _ask(
         turn.record(run, reply, _display_format(typed))
     if python and python.cell:
         lets = [f"{name} = {expression}" for name, expression in typed.keywords.get("let", ())]
-        _offer_cell(session, "\n".join([*lets, python.cell]))
+        _offer_steps(session, "\n".join([*lets, python.cell]))
     return reply
 
 
@@ -199,6 +199,16 @@ def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
     code = joined_code(blocks, reply.text)
     if reply.stop == "end" and (blocks or is_python(code)):
         _offer_cell(session, code)
+
+
+def _offer_steps(session: Session, code: str) -> None:
+    """The answer shows them only one by one, so where no cell can be added they are drawn together."""
+    from nbprovider.notebook.render.report import show_report
+    from nbprovider.report import Code, printable
+
+    _offer_cell(session, code)
+    if not session.can_add_cell:
+        show_report(session.shell, "The steps that worked, as one cell:", Code(printable(code), "python"))
 
 
 def _offer_cell(session: Session, code: str) -> None:

@@ -75,6 +75,11 @@ class Session:
     def can_ask_user(self) -> bool:
         return bool(self._request().get("content", {}).get("allow_stdin", True))
 
+    @property
+    def can_add_cell(self) -> bool:
+        """Colab ignores the request for one."""
+        return "colab" not in (self._request().get("metadata") or {})
+
     def _begin(self, source: str, cell_id: str | None = None) -> None:
         self.runs.begin(self._request(), source, cell_id)
         self._pages = {}

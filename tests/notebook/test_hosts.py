@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.fakes import Call, Say
 from tests.support.kernel import Kernel
 from tests.support.providers import KEY
 
@@ -118,3 +119,13 @@ def test_a_cell_edited_in_colab_is_listed_once(connect):
             kernel.run(source, metadata={"colab": {"cell_id": "a"}})
         kernel.run("%%llm --cells 5\nWhy?")
     assert re.findall(r"size = \d", last_prompt(server)) == ["size = 2"]
+
+
+def test_where_no_cell_can_be_added_the_models_steps_are_shown_as_one(connect):
+    server = connect()
+    with Kernel() as kernel:
+        kernel.run("%load_ext nbprovider")
+        for metadata in ({}, {"colab": {"cell_id": "a"}}):
+            server.queue(*(Say(calls=[Call("python", {"code": code})]) for code in ("a = 1", "b = a")))
+            run = kernel.run("%%llm --tool python --yes\nGo", metadata=metadata)
+            assert ("a = 1\n\nb = a" in run.text) == bool(metadata)

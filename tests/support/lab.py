@@ -18,6 +18,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import httpx
 import nbformat
@@ -83,6 +84,7 @@ class Lab:
 
     def __enter__(self):
         need(CHROMIUM, "Chromium is not on PATH")
+        need(self.app == "lab" or not version("notebook").startswith("6."), "Notebook 7 is not installed")
         from playwright.sync_api import sync_playwright
 
         with contextlib.ExitStack() as stack:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from nbprovider.notebook.render.highlight import code_block
 from nbprovider.notebook.render.markup import sentence
+from nbprovider.notebook.render.other_hosts import with_styles
 from nbprovider.notebook.render.outputs import shows_html
 from nbprovider.notebook.render.terminal import write
 from nbprovider.redaction import mask
@@ -37,7 +38,7 @@ def show_report(shell: "InteractiveShell", *blocks: Block) -> None:
 
 
 def report_html(*blocks: Block) -> str:
-    return encodable(f"<div>{''.join(_block_html(block) for block in blocks if block)}</div>")
+    return with_styles(encodable(f"<div>{''.join(_block_html(block) for block in blocks if block)}</div>"))
 
 
 def _block_html(block: Block) -> str:
