@@ -1,12 +1,15 @@
 import re
 
+import pandas as pd
+import polars as pl
 import pytest
 
-from nbprovider import BudgetExceeded, failed_rows, map
+from nbprovider import AuthenticationFailed, BudgetExceeded, failed_rows, map
+from nbprovider.context import values
 from nbprovider.costs.budget import budget
 from nbprovider.costs.ledger import ledger
 from tests.costs.staging import document
-from tests.fakes import Say
+from tests.fakes import Fail, Say
 
 SHARED = {"doc": document(13_500)}
 
@@ -48,3 +51,28 @@ def test_one_endless_answer_under_a_budget_fails_only_its_row(connect):
     with pytest.warns(UserWarning, match="1 row failed"):
         assert map("@row", ["a", "b"], concurrency=1) == [None, "ok"]
     assert "--max-tokens" in failed_rows()[0].reason
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, lambda table: table["text"]])
+@pytest.mark.parametrize("distinct", [7, 3000, 60_000])
+def test_a_large_table_is_estimated_from_a_sample_and_its_repeats_count_once(connect, library, distinct):
+    connect("anthropic")
+    table = library({"text": [f"ticket {n % distinct}" for n in range(60_000)]})
+    with pytest.raises(BudgetExceeded, match="scaled up from 1,000 rows") as refusal:
+        map("@row", table, max_estimate=0)
+    requests = int(re.search(r"([\d,]+) requests", refusal.value.cause)[1].replace(",", ""))
+    assert requests == pytest.approx(distinct, rel=0.05)
+
+
+def test_rows_are_read_as_they_are_needed(connect, monkeypatch):
+    class Ticket:
+        pass
+
+    described = []
+    monkeypatch.setitem(
+        values._converters, Ticket, lambda ticket: described.append(ticket) or str(id(ticket))
+    )
+    connect().default = Fail(401)
+    with pytest.raises(AuthenticationFailed):
+        map("@row", [Ticket() for _ in range(50_000)])
+    assert len(described) < 1500
