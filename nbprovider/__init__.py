@@ -78,6 +78,8 @@ if TYPE_CHECKING:
     from nbprovider.reply import Reply as Reply
     from nbprovider.reply import Usage as Usage
     from nbprovider.store.answers import clear_answers as clear_answers
+    from nbprovider.store.histories import messages_from_json as messages_from_json
+    from nbprovider.store.histories import messages_to_json as messages_to_json
     from nbprovider.store.replay import replay as replay
     from nbprovider.tools.mcp import McpServer as McpServer
     from nbprovider.tools.tool import Tool as Tool
@@ -88,6 +90,7 @@ _MODULES = {
     "context.values": "register",
     "tools.tool": "Tool",
     "tools.mcp": "McpServer",
+    "store.histories": "messages_to_json messages_from_json",
     "store.replay": "replay",
     "diagnostics.smoke.run": "smoke SmokeFailed",
     "bulk.mapping": "map amap evaluate",

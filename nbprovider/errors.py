@@ -145,6 +145,9 @@ class RequestRejected(ProviderError):
 class ContextOverflow(RequestRejected):
     """The prompt is longer than the model's window."""
 
+    # In tokens, if the provider said.
+    window: int | None = None
+
 
 class OutputTruncated(NbProviderError):
     """The response ended in the middle of a tool call. `calls` holds (id, name) pairs only."""

@@ -77,6 +77,8 @@ class Reply:
     bought_for: float | None = None
     # When a replayed answer was bought, in seconds since 1970, if that is known.
     bought_at: float | None = None
+    # How much of the model's window the last request and its answer took, from 0 to 1, if that is known.
+    window_share: float | None = None
 
     def noting(self, *notes: str) -> "Reply":
         return replace(self, notes=(*self.notes, *notes)) if notes else self

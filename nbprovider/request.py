@@ -44,7 +44,7 @@ class Request:
     chat: str | None = None
     # Whether the last message is the model's own paused turn, which it is to go on with.
     resumes: bool = False
-    # Why the call is made: answer, comparison, repair, row, smoke or probe.
+    # Why the call is made: answer, comparison, repair, summary, row, smoke or probe.
     purpose: str = "answer"
     # An earlier response's id, for providers that can say why its cache entry was not read.
     compare_with: str | None = None

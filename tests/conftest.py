@@ -52,5 +52,10 @@ def fresh_process_state():
     if concessions := sys.modules.get("nbprovider.engine.concessions"):
         concessions._learned.clear()
         concessions._cleared.clear()
+    if window := sys.modules.get("nbprovider.engine.window"):
+        window._stated.clear()
+        window._ceilings.clear()
+    if summaries := sys.modules.get("nbprovider.store.summaries"):
+        summaries._in_memory.clear()
     if chat_wire := sys.modules.get("nbprovider.wire.chat_completions"):
         chat_wire._naming_stops.clear()

@@ -10,6 +10,7 @@ from nbprovider.messages import Attachment, Span, Text
 from nbprovider.spelling import mistyped
 
 _MOST_CHECKED_NAMES = 20
+_MOST_LISTED_NAMES = 5
 
 
 class Prompt(NamedTuple):
@@ -35,7 +36,7 @@ class Template:
         """Unknown names stay as typed, and what is inserted is never scanned."""
         known = {name: describe(values[name], name, whole=whole) for name in self.names if name in values}
         attachments: dict[Attachment, None] = {}
-        notes = [*self._near_misses(values)]
+        notes = [*self._notes_on_unknown(values)]
         for name, described in known.items():
             for attachment in described.attachments:
                 attachments[attachment] = None
@@ -45,16 +46,21 @@ class Template:
                 notes.append(f"@{name} went in as it is. What follows it is not evaluated: use --let.")
         return Prompt(self.text(known), tuple(attachments), tuple(dict.fromkeys(notes)))
 
-    def _near_misses(self, values: Mapping[str, object]) -> tuple[str, ...]:
+    def _notes_on_unknown(self, values: Mapping[str, object]) -> tuple[str, ...]:
         """Looked for once, since every row of a job has the same names."""
         if self._misses is None:
             unknown = [name for name in self.names if name not in values][:_MOST_CHECKED_NAMES]
             names = [n for n in values if isinstance(n, str) and not n.startswith("_")] if unknown else []
-            self._misses = tuple(
-                f"@{name} is no variable, so it went as typed. Did you mean @{meant}?"
+            meant = {name: mistyped(name, names) for name in unknown}
+            notes = [
+                f"@{name} is no variable, so it went as typed. Did you mean @{meant[name]}?"
                 for name in unknown
-                if (meant := mistyped(name, names))
-            )
+                if meant[name]
+            ]
+            if others := [f"@{name[:60]}" for name in unknown if not meant[name]]:
+                listed = ", ".join(others[:_MOST_LISTED_NAMES]) + ", …" * (len(others) > _MOST_LISTED_NAMES)
+                notes.append(f"Sent as typed, since no variable has the name: {listed}.")
+            self._misses = tuple(notes)
         return self._misses
 
     def text(self, known: Mapping[str, Described]) -> Text:

@@ -148,7 +148,7 @@ class Meter:
                 self._guard.leave(self._guarded_bound, call)
         finally:
             budget.release(self._ticket)
-        if response_id and self._chat_key and whole_usage and request.purpose != "repair":
+        if response_id and self._chat_key and whole_usage and request.purpose not in ("repair", "summary"):
             ledger.response_ids[self._chat_key] = response_id
         return call
 

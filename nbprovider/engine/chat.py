@@ -1,22 +1,24 @@
 """`Chat` and `ask`."""
 
 import functools
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Unpack
 
+from nbprovider.engine.attachments import Changed, with_fit_images
 from nbprovider.engine.conversation import (
-    Turn,
     continuing,
     inherited_scratch,
     inherits_python,
     messages_of,
     tools_left_behind,
     turn_of,
+    turns_of,
 )
 from nbprovider.engine.options import Options, check_options, refuse_unnamed
 from nbprovider.engine.prompting import Prompt, new_run, python_tool
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
+from nbprovider.errors import InputError
 from nbprovider.events import Done, Emit, Event
 from nbprovider.messages import Message
 from nbprovider.reply import Reply
@@ -26,12 +28,19 @@ from nbprovider.runtime import bridge
 class Chat:
     """A conversation. Options given here are each turn's defaults. A turn's `system` stays for later ones."""
 
-    def __init__(self, *unnamed: object, name: str = "chat", **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        *unnamed: object,
+        name: str = "chat",
+        history: Sequence[Message] = (),
+        **options: Unpack[Options],
+    ) -> None:
         refuse_unnamed("Chat", unnamed, 'Chat(name="notes") or Chat(model="openai")')
         check_options(options)
         self.name = name
         self._options = options
-        self._turns: list[Turn] = []
+        messages, self._history_notes = _given_history(history)
+        self._turns = turns_of(messages)
 
     @property
     def history(self) -> list[Message]:
@@ -51,18 +60,20 @@ class Chat:
 
     async def stream(self, prompt: Prompt, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
         """Leaving before `Done` stops the model, and leaves the history as it was."""
-        run = self._next_run(prompt, options)
-
-        async def job(emit: Emit) -> None:
-            reply = await answer(run, emit)
-            emit(Done(await bridge.on_caller(lambda: self._record(run, reply))))
-
-        events = bridge.stream(job)
+        events = bridge.stream(functools.partial(self._streaming, self._next_run(prompt, options)))
         try:
             async for event in events:
                 yield event
         finally:
             await events.aclose()
+
+    def stream_sync(self, prompt: Prompt, **options: Unpack[Options]) -> Generator[Event, None, None]:
+        """`stream`, blocking."""
+        yield from bridge.iterate(functools.partial(self._streaming, self._next_run(prompt, options)))
+
+    async def _streaming(self, run: Run, emit: Emit) -> None:
+        reply = await answer(run, emit)
+        emit(Done(await bridge.on_caller(lambda: self._record(run, reply))))
 
     def _next_run(self, prompt: Prompt, options: Options) -> Run:
         earlier, defaults = self._turns, self._options.copy()
@@ -74,12 +85,22 @@ class Chat:
 
     def _record(self, run: Run, reply: Reply) -> Reply:
         """Only this changes the history, so a failure does not."""
-        reply = reply.noting(*tools_left_behind(run, self._turns))
+        reply = reply.noting(*self._history_notes, *tools_left_behind(run, self._turns))
+        self._history_notes = ()
         self._turns.append(turn_of(run, reply))
         return reply
 
     def __repr__(self) -> str:
         return f"Chat(name={self.name!r}, turns={len(self._turns)})"
+
+
+def _given_history(history: object) -> Changed:
+    if not isinstance(history, list | tuple) or not all(isinstance(item, Message) for item in history):
+        raise InputError(
+            "`history` must be a list of Messages.",
+            'Pass another chat\'s `history`, or Message.user("...") and Message.assistant("...").',
+        )
+    return with_fit_images(history) if any(message.attachments for message in history) else ((*history,), ())
 
 
 def ask(prompt: Prompt, *unnamed: object, **options: Unpack[Options]) -> Reply:

@@ -1,7 +1,7 @@
 """`Client`: a model turn with retries and fallback, but no history and no tool loop."""
 
 import functools
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Generator
 from typing import TYPE_CHECKING, Self, Unpack
 
 from nbprovider.engine.options import Options, check_options, refuse_unnamed
@@ -30,12 +30,11 @@ class Client:
 
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
         """The last event is `Done`. Leaving before it closes the connection."""
-        run = self._run(prompt, options)
+        return bridge.stream(functools.partial(_streaming, self._run(prompt, options)))
 
-        async def job(emit: Emit) -> None:
-            emit(Done(await answer(run, emit)))
-
-        return bridge.stream(job)
+    def stream_sync(self, prompt: Prompt, **options: Unpack[Options]) -> Generator[Event, None, None]:
+        """`stream`, blocking."""
+        return bridge.iterate(functools.partial(_streaming, self._run(prompt, options)))
 
     async def complete(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         return await bridge.finish(functools.partial(answer, self._run(prompt, options)))
@@ -59,3 +58,7 @@ class Client:
             raise InputError("`Client` runs no tools, so it takes no `max_rounds`.", "Use `ask` or `Chat`.")
         run.single_turn = True
         return run
+
+
+async def _streaming(run: Run, emit: Emit) -> None:
+    emit(Done(await answer(run, emit)))

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from nbprovider.engine.compaction import Compaction
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer, recall
+from nbprovider.engine.window import Window
 from nbprovider.errors import InputError, NbProviderError
 from nbprovider.events import Done, Event
 from nbprovider.providers.access import check_access
@@ -45,6 +47,8 @@ async def check_all(runs: Sequence[Run]) -> list[str]:
         if stored := await recall(run, request):
             ids.append(stored.model)
         else:
+            if run.history:
+                request = await Compaction(run, request, Window(run.choice.route, request)).next_request()
             route = prepare(request, run.choice.route).route
             await check_access(run.choice.config, route)
             ids.append(route.id)

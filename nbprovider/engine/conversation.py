@@ -61,11 +61,27 @@ def messages_of(turns: Sequence[Turn]) -> tuple[Message, ...]:
     return tuple(message for turn in turns for message in turn.messages)
 
 
-def continuing(run: Run, earlier: Sequence[Turn], chat: str) -> Run:
+def turns_of(messages: Sequence[Message]) -> list[Turn]:
+    """A turn ends with a reply that calls no tool."""
+    turns: list[list[Message]] = []
+    for message in messages:
+        last = turns[-1][-1] if turns else None
+        if last is None or (message.role == "user" and last.role == "assistant" and not last.tool_calls):
+            turns.append([])
+        turns[-1].append(message)
+    return [Turn(tuple(turn)) for turn in turns]
+
+
+def continuing(run: Run, earlier: Sequence[Turn], chat: str, compacted_at: Sequence[int] = ()) -> Run:
     """The run as the next turn of a chat."""
     sets_system = run.options.get("system") is not None
     system = run.request.system if sets_system else inherited_system(earlier)
-    return replace(run, request=replace(run.request, system=system, chat=chat), history=messages_of(earlier))
+    return replace(
+        run,
+        request=replace(run.request, system=system, chat=chat),
+        history=tuple(turn.messages for turn in earlier),
+        compacted_at=tuple(compacted_at),
+    )
 
 
 def turn_of(run: Run, reply: Reply, turn_id: str = "") -> Turn:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from nbprovider.costs.prices import Estimate, estimate
 from nbprovider.engine import concessions
 from nbprovider.engine.attachments import with_pdfs_as_text
+from nbprovider.engine.repeats import without_repeats
 from nbprovider.errors import ContextOverflow, InputError
 from nbprovider.messages import Message
 from nbprovider.providers.headers import provider_headers
@@ -15,12 +16,13 @@ from nbprovider.providers.settling import settle
 from nbprovider.request import Request
 from nbprovider.runtime.http import HttpRequest
 from nbprovider.wire.encoding import merged, to_bytes
+from nbprovider.wire.failures import SEND_LESS
 from nbprovider.wire.history import adapt_history
 from nbprovider.wire.tokens import estimate_input
 from nbprovider.wire.wires import wire_named
 
 # Our token count is a guess, so only a prompt that is far too long is refused unsent.
-_WINDOW_MARGIN = 1.5
+WINDOW_MARGIN = 1.5
 _CHOICE_COUNTS = ("n", "candidateCount", "candidate_count")
 
 
@@ -57,7 +59,7 @@ def prepare(request: Request, route: Route) -> Plan:
     """Raises if this model cannot take the request. Needs no credentials, and does no I/O."""
     _refuse_several_choices(request.params)
     route = concessions.as_learned(route, request)
-    request = settle(request, route)
+    request = settle(without_repeats(request), route)
     notes: tuple[str, ...] = ()
     if not route.quirks.documents and any(message.attachments for message in request.messages):
         messages, notes = with_pdfs_as_text(request.messages)
@@ -73,12 +75,12 @@ def prepare(request: Request, route: Route) -> Plan:
     if messages != request.messages:
         request = replace(request, messages=messages)
     window = route.provider.context_window
-    if window and (tokens := estimate_input(request)) > window * _WINDOW_MARGIN:
+    if window and (tokens := estimate_input(request)) > window * WINDOW_MARGIN:
         raise ContextOverflow(
             route.provider.name,
             None,
             f"the prompt is about {tokens:,} tokens, and `context_window` is {window:,}; nothing was sent",
-            "Send less: `%llm reset` clears the history, and `--once` leaves it out.",
+            SEND_LESS,
         )
     return Plan(route, request, prefix, notes)
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from nbprovider.costs.budget import budget
 from nbprovider.costs.prices import Estimate
+from nbprovider.engine.compaction import Compaction
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import recall
+from nbprovider.engine.window import Window
 from nbprovider.errors import BudgetExceeded
 from nbprovider.messages import Json
 from nbprovider.providers.access import addressed
@@ -47,6 +49,10 @@ async def preview(run: Run) -> Preview:
     notes = []
     if stored := await recall(run, request):
         notes.append("Its answer is stored, so it would not be sent, and would cost nothing.")
+    if run.history:
+        compaction = Compaction(run, request, Window(route, request))
+        if (request := await compaction.next_request()).purpose == "summary":
+            notes.append(f"This request would go before it. {compaction.announcement()}")
     plan = prepare(request, route)
     notes += plan.notes
     try:

@@ -46,7 +46,9 @@ class Run:
     request: Request
     choice: Choice
     options: Options = field(default_factory=Options)
-    history: tuple[Message, ...] = ()
+    # The messages of each earlier turn, and the numbers of turns after which `%llm compact` stands.
+    history: tuple[tuple[Message, ...], ...] = ()
+    compacted_at: tuple[int, ...] = ()
     toolbox: "Toolbox | None" = None
     # It is in the toolbox too.
     python: "PythonTool | None" = None
@@ -81,19 +83,24 @@ class Run:
         return Bill(self.calls)
 
     @property
+    def earlier_messages(self) -> list[Message]:
+        return [message for turn in self.history for message in turn]
+
+    @property
     def is_raw(self) -> bool:
         """Whether its reply is handed over unchecked."""
         return self.single_turn and self.output is None
 
     async def first_request(self) -> Request:
+        """With every earlier turn whole. A stored answer is filed under this, however it was sent."""
         if not self.history and not self.toolbox:
             return self.request
         tools = await self.toolbox.specs() if self.toolbox else ()
-        return replace(self.request, messages=(*self.history, *self.request.messages), tools=tools)
+        return replace(self.request, messages=(*self.earlier_messages, *self.request.messages), tools=tools)
 
     def mentions(self, text: str) -> bool:
         """Whether the user wrote this, in the system prompt or in any turn."""
-        system, messages = self.request.system, (*self.history, *self.request.messages)
+        system, messages = self.request.system, (*self.earlier_messages, *self.request.messages)
         return (system is not None and text in system.text) or any(
             text in message.text for message in messages if message.role == "user"
         )

@@ -1,11 +1,12 @@
 """The whole path of a request. Each step calls the one below it, and every way in starts at `answer`.
 
-history → tool loop → store → validate and recover → resume → fall back → retry → meter and wire (`Attempt`)
+tool loop → store → validate and recover → resume → fall back → history → retry → meter and wire (`Attempt`)
 """
 
 import asyncio
 from collections import Counter
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from nbprovider.costs.bill import Bill
 from nbprovider.engine.attempt import Attempt
@@ -16,8 +17,10 @@ from nbprovider.engine.plan import prepare
 from nbprovider.engine.policy import next_step, wait_before
 from nbprovider.engine.recovery import FLAWS, InvalidAnswer, Recovery, checked, reason_of, without_calls
 from nbprovider.engine.run import Run, unheard
+from nbprovider.engine.window import Window
 from nbprovider.errors import (
     ConfigError,
+    ContextOverflow,
     EmptyResponse,
     GenerationFailed,
     InputError,
@@ -28,7 +31,9 @@ from nbprovider.errors import (
 )
 from nbprovider.events import (
     Emit,
+    Event,
     Notice,
+    Progress,
     Waiting,
     events_of,
 )
@@ -41,10 +46,14 @@ from nbprovider.providers.settling import settle
 from nbprovider.reply import Reply
 from nbprovider.request import Request
 
+if TYPE_CHECKING:
+    from nbprovider.engine.compaction import Compaction
+
 MAX_RESUMES = 5
 # How often a call may fail in the same words, with no round succeeding in between.
 MAX_SAME_FAILURES = 3
 
+_RECORD_FIRST = "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder."
 _NO_MORE_TOOLS = "That was the last round of tools in this turn. Answer now, and say what is left to do."
 
 
@@ -53,7 +62,27 @@ async def answer(run: Run, emit: Emit) -> Reply:
     run.emit = emit
     for note in run.notes:
         emit(Notice(note))
-    reply = await _tool_loop(run, await run.first_request())
+    return _with_whole_bill(run, await _tool_loop(run, await run.first_request()))
+
+
+async def compact(run: Run, emit: Emit) -> Reply:
+    """A bridge job, for `%llm compact`: the summary of the run's whole history. Its prompt is not sent."""
+    from nbprovider.engine.compaction import Compaction, stored_summary
+
+    if not (summary := await stored_summary(run)):
+        if run.store and run.store.offline:
+            raise ReplayError("No summary is stored for these turns.", _RECORD_FIRST)
+        await run.choice.confirm(testing=False)
+        request = await run.first_request()
+        compaction = Compaction(run, request, window := Window(run.choice.route, request))
+        await window.ask_server(run.choice.config, compaction.tokens)
+        if isinstance(failure := await _fitted(run, compaction, emit), ProviderError):
+            raise failure
+        summary = compaction.longest_summary
+    return _with_whole_bill(run, summary)
+
+
+def _with_whole_bill(run: Run, reply: Reply) -> Reply:
     is_lone_call = len(run.calls) == 1 and not reply.replayed
     if is_lone_call or not (bill := run.bill).count:
         return reply
@@ -87,7 +116,7 @@ async def _tool_loop(run: Run, request: Request) -> Reply:
             request = request.without_tools().followed_by(Message.user(_NO_MORE_TOOLS))
         replies.append(reply := await _turn(run, request))
 
-    run.messages = (*request.messages[len(run.history) :], *reply.lead_in, reply.message)
+    run.messages = (*request.messages[len(run.earlier_messages) :], *reply.lead_in, reply.message)
     if len(replies) == 1:
         return reply
     notes = [note for earlier in replies for note in earlier.notes]
@@ -153,10 +182,8 @@ async def _turn(run: Run, request: Request) -> Reply:
         return stored
     if run.store.offline:
         cause = "--fresh needs the model, and replay is offline."
-        raise ReplayError(
-            cause if run.options.get("fresh") else "No answer is stored for this request.",
-            "Run the notebook once with `%llm replay DIR`, without --offline, and commit the folder.",
-        )
+        cause = cause if run.options.get("fresh") else "No answer is stored for this request."
+        raise ReplayError(cause, _RECORD_FIRST)
     earlier_calls = len(run.calls)
     reply = await _recover(run, request)
     # What the turn cost includes its repairs.
@@ -241,7 +268,7 @@ async def _fall_back(run: Run, request: Request, emit: Emit) -> Reply:
     else:
         first = run.choice.route
         await run.choice.confirm(testing=request.purpose == "smoke")
-    outcome = await _retry(run, request, first, emit)
+    outcome = await _history(run, request, first, emit)
     if isinstance(outcome, Reply):
         return outcome
     if run.settled_on or not run.choice.falls_back:
@@ -262,7 +289,7 @@ async def _fall_back(run: Run, request: Request, emit: Emit) -> Reply:
         tried.add(route.id)
         emit(Notice(f"{error.cause} — falling back to {route.id}."))
         try:
-            outcome = await _retry(run, request, route, emit)
+            outcome = await _history(run, request, route, emit)
         except InputError as refusal:
             emit(Notice(f"Skipped: {refusal.cause}"))
             continue
@@ -272,8 +299,64 @@ async def _fall_back(run: Run, request: Request, emit: Emit) -> Reply:
     raise error
 
 
+async def _history(run: Run, request: Request, route: Route, emit: Emit) -> Reply | ProviderError:
+    """As `_retry`, with as many of the first turns summarised as this model's window calls for."""
+    window = Window(route, request)
+    outcome = await (
+        _compacted(run, request, window, emit) if run.history else _retry(run, request, route, emit)
+    )
+    if isinstance(outcome, ProviderError):
+        if next_step(outcome, route.quirks, retries_left=False, shown=False) == "stop":
+            raise outcome
+    elif request.purpose != "row":
+        outcome.window_share = window.share_of(outcome)
+    return outcome
+
+
+async def _compacted(run: Run, request: Request, window: Window, emit: Emit) -> Reply | ProviderError:
+    from nbprovider.engine.compaction import Compaction
+
+    compaction = Compaction(run, request, window)
+    await window.ask_server(run.choice.config, compaction.tokens)
+    sent = await _fitted(run, compaction, emit)
+    while isinstance(sent, Request):
+        outcome = await _retry(run, sent, window.route, emit)
+        if isinstance(outcome, Reply):
+            window.note_answer(outcome, compaction.tokens)
+            return outcome.noting(*compaction.notes())
+        if not compaction.yields_to(outcome, sent):
+            return outcome
+        refused, sent = sent, await _fitted(run, compaction, emit)
+        if sent == refused:
+            return outcome
+    return sent
+
+
+async def _fitted(run: Run, compaction: "Compaction", emit: Emit) -> Request | ProviderError:
+    """The request to send, once each summary that it needs is bought, as a turn on the run's bill."""
+
+    def emit_all_but_text(event: Event) -> None:
+        if isinstance(event, Notice | Waiting | Progress):
+            emit(event)
+
+    while (request := await compaction.next_request()).purpose == "summary":
+        emit(Notice(compaction.announcement()))
+        summarising = replace(run, request=request, history=(), toolbox=None, output=None)
+        summarising.emit, summarising.settled_on = emit_all_but_text, compaction.route.id
+        try:
+            reply = await _recover(summarising, request)
+        except ProviderError as error:
+            if not compaction.yields_to(error, request):
+                return error
+        else:
+            emit(Notice(await compaction.keep(replace(reply, cost=summarising.bill.cost))))
+        finally:
+            run.calls += summarising.calls
+    return request
+
+
 async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply | ProviderError:
-    """One model's reply, or the failure after which another may be tried. Any other failure is raised."""
+    """One model's reply, or a failure that leaves room to send less or to fall back. Others are raised."""
     config, pacer = run.choice.config, run.pacer
     # An option that it lacks is refused before a model is downloaded or started.
     settle(request, chosen)
@@ -313,7 +396,7 @@ async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply
         empty = isinstance(error, EmptyResponse)
         retries[empty] += 1
         step = next_step(error, chosen.quirks, retries_left=retries[empty] <= allowed, shown=shown)
-        if step == "fall_back":
+        if step == "fall_back" or (isinstance(error, ContextOverflow) and not shown):
             return error
         if step == "stop":
             raise error

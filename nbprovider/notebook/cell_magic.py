@@ -56,20 +56,23 @@ def run_cell(session: Session, line: str, body: str) -> None:
 def run_fix(session: Session, line: str) -> None:
     """`%llm fix`. It stays out of the conversations unless one is named."""
     from nbprovider.notebook.failure import last_failure
+    from nbprovider.notebook.mending import mended_cell
 
     typed = _parse(line)
     if refused := sorted(typed.flags & _NOT_FOR_FIX):
         raise InputError(f"`%llm fix` takes no {refused[0]}.", "Leave it out, or ask in a `%%llm` cell.")
     typed.once = typed.chat is None
     remember_known_keys(load_config())
-    failure = last_failure(session.cells)
+    failure, failed = last_failure(session.cells), session.cells.failed
+    if failed is None or failed.id in session.runs.deleted_at:
+        raise InputError(
+            "The cell that failed has been deleted or cut.", "If you still have it, run it again first."
+        )
     turn = CellTurn(session, typed.chat_name, typed.above)
     context = [*_context(session, typed, turn), *unused_lets(typed, _FIX, turn.earlier), failure]
     if reply := _ask(session, typed, turn, _FIX, context):
-        # Beside the mended cell, models quote the broken code and suggest short checks.
-        blocks = code_blocks(reply.text)
-        blocks.sort(key=lambda code: (code.strip() not in failure.text, len(code)))
-        _offer_code(session, reply, blocks[-1:])
+        mended = mended_cell(failed.source, code_blocks(reply.text))
+        _offer_code(session, reply, [mended] if mended else [])
 
 
 def _parse(line: str) -> CellOptions:
@@ -103,7 +106,7 @@ def _ask(
     options = options_for(session, typed)
     python = python_for(session, typed, options, turn.earlier)
     run = new_run(body, options, context=context, instruction=instruction, python=python)
-    run = continuing(run, turn.earlier, turn.chat) if turn.chat else run
+    run = continuing(run, turn.earlier, turn.chat, turn.compacted_at) if turn.chat else run
     run = replace(run, notes=(*turn.notes(), *run.notes))
 
     runs = [run]

@@ -8,10 +8,11 @@ from nbprovider.engine.conversation import new_turn_id, turn_of
 from nbprovider.engine.run import Run
 from nbprovider.messages import Json
 from nbprovider.notebook.cell_options import DEFAULT_CHAT
-from nbprovider.notebook.page.history import PageTurn, notes_on, turns_on
+from nbprovider.notebook.page.history import PageTurn, compacted_at, notes_on, turns_on
 from nbprovider.notebook.page.kept import KeptTurn, digest
 from nbprovider.notebook.page.marks import ShownAnswer
 from nbprovider.notebook.page.model import PageCell
+from nbprovider.notebook.page.rebuild import prompt_cell
 from nbprovider.notebook.render.outputs import TurnOutputs, is_captured, shows_html
 from nbprovider.notebook.render.report import show_report
 from nbprovider.notebook.session import Session
@@ -31,9 +32,17 @@ class CellTurn:
         self.outputs = TurnOutputs(session.shell, new_turn_id())
         self._page = session.page(every_cell=above) if chat or above else None
         cells = self._page.above if self._page and chat else []
-        self._entries = [entry for entry in turns_in(session, cells) if entry.chat == chat]
+        entries = turns_in(session, cells)
+        self._entries = [entry for entry in entries if entry.chat == chat]
+        self.compacted_at = compacted_at(entries, chat or "")
         self.earlier = [entry.turn for entry in self._entries if entry.turn]
         self._unsaved: KeptTurn | None = None
+
+    @property
+    def latest_model(self) -> str | None:
+        """As the cell of the latest turn names it. None is the Active model."""
+        cells = (prompt_cell(entry.cell.source) for entry in reversed(self._entries) if entry.turn)
+        return next((cell.options.model for cell in cells if cell), None)
 
     def notes(self) -> list[str]:
         """To be read before the answer."""

@@ -4,13 +4,13 @@ import asyncio
 from typing import Any
 from urllib.parse import urlencode
 
-from nbprovider.errors import Unreachable, UnreadableResponse
+from nbprovider.errors import NbProviderError, Unreachable, UnreadableResponse
 from nbprovider.providers.backends.base import Api
 from nbprovider.providers.config import Config
 from nbprovider.providers.gateway import through_gateway
 from nbprovider.providers.headers import provider_headers
 from nbprovider.providers.provider import Provider
-from nbprovider.providers.routes import route_for
+from nbprovider.providers.routes import Route, route_for
 from nbprovider.runtime.fetch import fetch
 from nbprovider.runtime.http import HttpRequest
 from nbprovider.wire.encoding import to_bytes
@@ -18,6 +18,7 @@ from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.wires import wire_named
 
 TOTAL_SECONDS = 30.0
+_WINDOW_SECONDS = 2.0
 
 
 async def list_models(config: Config, provider: Provider) -> list[str]:
@@ -35,6 +36,19 @@ async def list_models(config: Config, provider: Provider) -> list[str]:
     except (AttributeError, LookupError, TypeError):
         remedy = "Check `base_url`. Any model id can be typed without a list."
         raise UnreadableResponse(provider.name, None, "the model list has an unknown shape", remedy) from None
+
+
+async def served_window(config: Config, route: Route) -> int | None:
+    """None unless the server says so at once. A prompt is waiting, and can do without."""
+    provider = route.provider
+    if not provider.discover_models:
+        return None
+    try:
+        async with asyncio.timeout(_WINDOW_SECONDS):
+            stated = await provider.backend.window(provider, route.model, api_of(config, provider))
+    except (NbProviderError, TimeoutError, AttributeError, LookupError, TypeError):
+        return None
+    return stated if type(stated) is int and stated > 0 else None
 
 
 def api_of(config: Config, provider: Provider) -> Api:

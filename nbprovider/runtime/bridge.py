@@ -8,12 +8,13 @@ run on the cell's thread.
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import inspect
 import queue
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Generic, TypeVar
@@ -136,6 +137,33 @@ class _Channel(Generic[Item, Result]):
             self._wake()
 
 
+class _BlockingChannel(_Channel[Item, Result]):
+    """For a caller that waits on its own thread."""
+
+    def __init__(self) -> None:
+        # Stop can leave a threading.Event locked for good. This queue is written in C.
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        super().__init__(functools.partial(self._wakes.put, None))
+
+    def doze(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._wakes.get(timeout=TICK_SECONDS)
+
+    def close(
+        self, seconds: float = _CANCEL_SECONDS, tick: Callable[[list[Item]], None] | None = None
+    ) -> None:
+        """Waiting lets the job close its socket and enter the interrupted call in the ledger."""
+        self.cancel()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self.asleep = True
+            if self.finished:
+                break
+            self.doze()
+            if tick:
+                tick([])
+
+
 async def on_caller(work: Callable[[], Any]) -> Any:
     """From inside a job: call `work` where the job's caller runs, and await it there if it is async.
 
@@ -156,31 +184,13 @@ def follow(
 
     A job may take `grace` seconds to end after Stop has cancelled it. A second Stop cancels it again.
     """
-    # Stop can leave a threading.Event locked for good. This queue is written in C.
-    wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
-    channel: _Channel[Item, Result] = _Channel(lambda: wakes.put(None))
-
-    def doze() -> None:
-        with contextlib.suppress(queue.Empty):
-            wakes.get(timeout=TICK_SECONDS)
-
-    def cancel(seconds: float, tick: Callable[[list[Item]], None] | None = None) -> None:
-        channel.cancel()
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            channel.asleep = True
-            if channel.finished:
-                break
-            doze()
-            if tick:
-                tick([])
-
+    channel: _BlockingChannel[Item, Result] = _BlockingChannel()
     try:
         with keeping_swallowed_stops() as raise_if_stopped:
             channel.start(job)
             while True:
                 if channel.fall_asleep():
-                    doze()
+                    channel.doze()
                 finished = channel.finished
                 batch: list[Item] = []
                 for _ in range(len(channel.items)):
@@ -200,10 +210,32 @@ def follow(
     finally:
         try:
             if grace:
-                cancel(grace, show)
+                channel.close(grace, show)
         finally:
-            # Waiting lets the job close its socket and enter the interrupted call in the ledger.
-            cancel(_CANCEL_SECONDS)
+            channel.close()
+
+
+def iterate(job: Job[Item, object]) -> Generator[Item, None, None]:
+    """The job's items, blocking."""
+    channel: _BlockingChannel[Item, object] = _BlockingChannel()
+    try:
+        channel.start(job)
+        while True:
+            if channel.fall_asleep():
+                channel.doze()
+            finished = channel.finished
+            while channel.items:
+                if isinstance(item := channel.items.popleft(), _CallerWork):
+                    with keeping_swallowed_stops() as raise_if_stopped:
+                        item.run_blocking()
+                        raise_if_stopped()
+                else:
+                    yield item
+            if finished:
+                channel.outcome()
+                return
+    finally:
+        channel.close()
 
 
 async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:

@@ -47,6 +47,15 @@ _OVERFLOW = re.compile(
     "|exceeded max context length|too_many_tokens|contextwindowexceeded|longer than the maximum model length"
     "|context (length )?overflow"
 )
+_STATED_WINDOW = re.compile(
+    r"(?:tokens > |allowed \(|maximum (?:context|prompt|model) length (?:is|of) |available context size \("
+    r"|context length (?:of only |\()|limit for this model is )(\d{3,9})(?![\d,]\d)"
+)
+# A chat's earlier turns are summarised, so they are never what is too long.
+SEND_LESS = (
+    "Send less: shorten the prompt, or the values, attachments and tool results that go with it. "
+    "Or use a model with a larger window."
+)
 NO_USER_QUERY = "no user query found"
 # Some local servers answer 500 to a request that can never work.
 _NEVER_WORKS = re.compile(
@@ -89,13 +98,16 @@ def classify(
         message = "redirected to " + re.sub(
             r"\?.*|(?<=//)[^/?]*@", "", headers.get("location", "another address")
         )
-    return kind(
+    error = kind(
         provider.name,
         status,
         _ECHOED_KEY.sub(MASK, message) or "no reason was given",
         _remedy(kind, provider, effective, evidence, body),
         retry_after=retry_after,
     )
+    if isinstance(error, errors.ContextOverflow) and (stated := _STATED_WINDOW.search(evidence)):
+        error.window = int(stated[1])
+    return error
 
 
 def readable(text: str) -> str:
@@ -161,7 +173,7 @@ def _remedy(kind: type, provider: Host, status: int, evidence: str, body: str) -
         cause = "access was refused for the reason above, or the" if status == 403 else "the"
         return f"{cause.capitalize()} credentials are wrong: `%llm login {name}` replaces them."
     if kind is errors.ContextOverflow:
-        return "Send less: `%llm reset` clears the history, and `--once` leaves it out."
+        return SEND_LESS
     if kind is errors.RateLimited:
         return "Wait a little, or give `%llm fallback` another model."
     if kind is errors.Unavailable:

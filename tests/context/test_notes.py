@@ -12,10 +12,13 @@ from nbprovider.notebook.cell_options import parse_cell_options
 from nbprovider.notebook.namespace import unused_lets
 
 
-def test_a_near_miss_goes_as_typed_with_a_note():
+def test_an_unknown_name_goes_as_typed_with_a_note():
     prompt = Template("@dff for @someone").fill({"df": 1})
     assert prompt.text.text == "@dff for @someone"
-    assert prompt.notes == ("@dff is no variable, so it went as typed. Did you mean @df?",)
+    assert prompt.notes == (
+        "@dff is no variable, so it went as typed. Did you mean @df?",
+        "Sent as typed, since no variable has the name: @someone.",
+    )
 
 
 def test_a_let_that_nothing_uses_gets_a_note():

@@ -351,3 +351,41 @@ def test_fix_offers_only_a_whole_mended_cell(kernel, server, step, offered):
 def test_a_let_that_nothing_uses_is_noted(kernel, server):
     assert "spare" in kernel.run("%%llm --let spare=1\nhi").html
     assert server.requests[0].prompt == "hi"
+
+
+TIP = "for column in frame.columns:\n    print(column, frame[column].dtype, frame[column].isna().sum())"
+
+
+@pytest.mark.parametrize(
+    ("failed", "blocks", "offered"),
+    [
+        ("prices = {'a': 1}['b']", ["prices = {'a': 1}['a']", TIP], "prices = {'a': 1}['a']"),
+        (
+            "n = 2\nif n:\n    print(totl + n)",
+            ["print(total + n)", TIP],
+            "n = 2\nif n:\n    print(total + n)",
+        ),
+        ("n = 0\nm = 1 / n", ["m = 1 / n", "n = 1\nm = 1 / n  # mended", TIP], "n = 1\nm = 1 / n  # mended"),
+    ],
+)
+def test_fix_offers_the_mended_cell_and_not_a_tip(kernel, server, failed, blocks, offered):
+    kernel.run(failed)
+    server.queue(Say("\n".join(f"See:\n```python\n{block}\n```" for block in blocks)))
+    assert [item["text"] for item in kernel.run("%llm fix").payload] == [offered]
+
+
+def test_a_deleted_cell_is_not_fixed(kernel, server):
+    kernel.run("1 / 0", cell_id="gone")
+    assert "deleted" in kernel.run("%llm fix", cell_id="next", deleted=["gone"]).error
+    assert server.requests == []
+
+
+def test_a_link_is_joined_to_its_address_however_far_apart_they_are(kernel, server):
+    pieces = ["[top]: https://example.org/top\n\nSee [the paper][ref], not [this][bad].\n\n"]
+    pieces += ["A sentence of filler. " * 30 + "\n\n"] * 12
+    pieces += ["Back to [the top][top].\n\n[ref]: https://example.org/paper\n[bad]: javascript:run()\n"]
+    server.queue(Say(pieces=pieces, gap=0.05))
+    run = kernel.run("%%llm\nCite")
+    assert len(run.outputs) > 3 and run.text.startswith("".join(pieces))
+    assert 'href="https://example.org/paper">the paper<' in run.html and 'href="javascript' not in run.html
+    assert 'href="https://example.org/top">the top<' in run.html

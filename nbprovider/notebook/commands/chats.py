@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from nbprovider.commands.table import Cursor, command
 from nbprovider.errors import InputError
+from nbprovider.messages import Text
 from nbprovider.notebook.cell_options import DEFAULT_CHAT
 from nbprovider.notebook.page.marks import ShownAnswer
 from nbprovider.notebook.session import Session
@@ -11,6 +12,7 @@ from nbprovider.report import Caveat, Report, ReportTable
 from nbprovider.spelling import suggest
 
 if TYPE_CHECKING:
+    from nbprovider.engine.conversation import Turn
     from nbprovider.notebook.page.history import PageTurn
 
 _EXCERPT_CHARACTERS = 300
@@ -25,20 +27,22 @@ def chat_names(cursor: Cursor) -> list[str]:
 def history(session: Session, name: str = DEFAULT_CHAT) -> Report:
     """The turns of a chat that a cell in this place would see."""
     from nbprovider.engine.conversation import inherited_system
-    from nbprovider.notebook.page.history import notes_on
+    from nbprovider.notebook.page.history import compacted_at, notes_on
 
     above, below = _turns_around(session, name)
-    turns = [entry.turn for entry in above if entry.turn and entry.chat == name]
+    shown = [(entry.turn, entry.cell.source) for entry in above if entry.turn and entry.chat == name]
     rows = [
-        (str(number), _excerpt(turn.messages[0].text), _excerpt(turn.messages[-1].text), turn.model)
-        for number, turn in enumerate(turns, 1)
+        (str(number), _excerpt(_as_typed(turn, source)), _excerpt(turn.messages[-1].text), turn.model)
+        for number, (turn, source) in enumerate(shown, 1)
     ]
     later = sum(entry.chat == name for entry in below if entry.turn)
     report: Report = [f"Chat `{name}` is empty{' above this cell' * bool(later)}."]
     if rows:
         report = [ReportTable(("Turn", "Prompt", "Answer", "Model"), rows, f"Chat {name}")]
-    if system := inherited_system(turns):
-        report.append(f"System prompt: {_excerpt(system.text)}")
+    if system := inherited_system([turn for turn, _ in shown]):
+        report.append(f"System prompt: {_excerpt(_with_names(system))}")
+    if counts := compacted_at(above, name):
+        report.append(f"Up to turn {counts[-1]:,}, the summary of `%llm compact` goes in their place.")
     report += [*session.page().doubts, *notes_on([entry for entry in above if entry.chat == name])]
     if later:
         report.append(f"Turns below this cell: {later:,}")
@@ -62,6 +66,15 @@ def reset(session: Session, name: str = DEFAULT_CHAT) -> Report:
     if ids and kept.problem:
         report.append(Caveat(f"That may last only until a restart, as it cannot be stored: {kept.problem}."))
     return report
+
+
+@command("compact [CHAT]", complete=chat_names)
+def compact(session: Session, name: str = DEFAULT_CHAT) -> None:
+    """Summarise the turns above. Later cells see the summary in their place."""
+    from nbprovider.notebook.cell_compaction import run_compact
+
+    _turns_around(session, name)
+    run_compact(session, name)
 
 
 @command("show [CHAT]", complete=chat_names)
@@ -100,6 +113,22 @@ def _turns_around(session: Session, name: str) -> "tuple[list[PageTurn], list[Pa
     if name not in names:
         raise InputError(f"There is no chat `{name}`.", suggest(name, sorted(names)))
     return above, below
+
+
+def _as_typed(turn: "Turn", source: str) -> str:
+    from nbprovider.notebook.page.rebuild import prompt_cell
+
+    if cell := prompt_cell(source):
+        return cell.body.strip()
+    return "".join(_with_names(part) for part in turn.messages[0].parts if isinstance(part, Text))
+
+
+def _with_names(filled: Text) -> str:
+    """With each `@name` in place of its value."""
+    text = filled.text
+    for start, end, name in reversed(filled.spans):
+        text = text[:start] + name + text[end:]
+    return text
 
 
 def _excerpt(text: str) -> str:

@@ -14,7 +14,7 @@ from nbprovider.notebook.page.marks import ShownAnswer
 from nbprovider.notebook.page.model import PageCell
 from nbprovider.notebook.page.rebuild import edited, prompt_cell, rebuilt, repeated
 
-State = Literal["kept", "edited", "rebuilt", "unfinished", "unreadable", "forgotten"]
+State = Literal["kept", "edited", "rebuilt", "unfinished", "unreadable", "forgotten", "summary"]
 
 _RESET = re.compile(r"""^%llm[ \t]+reset\b[ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
 _MOST_NAMES = 8
@@ -65,6 +65,21 @@ def turns_on(cells: Sequence[PageCell], kept: KeptTurns, notebook: Path | None) 
     return found
 
 
+def summary_id(chat: str) -> str:
+    """It marks the output of `%llm compact`. The summary itself is found by the turns that stand above."""
+    return digest(f"summary of {chat}")
+
+
+def compacted_at(entries: Sequence[PageTurn], chat: str) -> list[int]:
+    """For each `%llm compact` of this chat, how many of its turns stand above."""
+    counts, turns = [], 0
+    for entry in entries:
+        turns += entry.chat == chat and entry.turn is not None
+        if turns and entry.state == "summary" and entry.id == summary_id(chat):
+            counts.append(turns)
+    return counts
+
+
 def notes_on(entries: Sequence[PageTurn]) -> list[str]:
     """Wherever what is sent is not simply what was asked and answered."""
     states = Counter(entry.state for entry in entries)
@@ -76,6 +91,8 @@ def notes_on(entries: Sequence[PageTurn]) -> list[str]:
 
 
 def _read(turn_id: str, cell: PageCell, answer: ShownAnswer, kept: KeptTurn | None) -> PageTurn | None:
+    if answer.state == "summary":
+        return PageTurn(turn_id, None, "summary", cell)
     if answer.state == "unfinished":
         # With no turn behind it, it was stopped or failed, and says so itself.
         return kept and PageTurn(turn_id, kept.chat, "unfinished", cell)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
-Role = Literal["answer", "footer", "redrawn"]
+Role = Literal["answer", "footer", "redrawn", "summary"]
 
 KEY = "nbprovider"
 _VERSION = 1
@@ -22,7 +22,7 @@ class ShownAnswer(NamedTuple):
     # Blank if the outputs have no marks.
     turn_id: str
     text: str = ""
-    state: Literal["finished", "unfinished", "redrawn"] = "finished"
+    state: Literal["finished", "unfinished", "redrawn", "summary"] = "finished"
     # What the reader sees of `text`. Blank where the two are known to agree.
     html: str = ""
 
@@ -44,6 +44,8 @@ def answers_in(outputs: Iterable[dict[str, Any]]) -> list[ShownAnswer]:
         text = joined(data.get("text/plain"))
         if role == "redrawn":
             answers.append(ShownAnswer(turn_id, state="redrawn"))
+        elif role == "summary":
+            answers.append(_answer(turn_id, unended.pop(turn_id, []))._replace(state="summary"))
         elif role == "footer" or (not role and FOOTER.fullmatch(text)):
             turn_id = turn_id or next(filter(None, reversed(unended)), "")
             unmarked = unended.pop("", [])

@@ -13,7 +13,7 @@ from nbprovider.messages import Attachment
 from nbprovider.notebook.render.footer import Ending, ending_text, footer_html, footer_text
 from nbprovider.notebook.render.formats import FORMATS, Format
 from nbprovider.notebook.render.markup import prose, quiet, sentence
-from nbprovider.notebook.render.outputs import Pace, TurnOutputs, messages_sent, shows_html
+from nbprovider.notebook.render.outputs import Output, Pace, TurnOutputs, messages_sent, shows_html
 from nbprovider.notebook.render.pieces import DRAWN_TYPES, Passage, Piece
 from nbprovider.notebook.render.terminal import TerminalAnswer
 from nbprovider.notebook.render.transcript import Transcript
@@ -32,6 +32,8 @@ _MANY_OUTPUTS = 32
 _MOST_OUTPUTS = 44
 _OUTPUTS_PER_TOOL = 3
 _CHARACTERS_PER_SECOND = 25_000
+# JupyterLab narrows the margin under an output's last element, which would show where two meet.
+_SEAM = "<div></div>"
 # A notebook that is saved and reloaded in mid-answer keeps this line, and gets no more of the answer.
 _UNFINISHED = quiet(sentence("Still writing. After a page reload, `%llm show` draws the rest."))
 
@@ -57,6 +59,8 @@ class NotebookAnswer:
         self._messages: int | None = None
         # How many pieces came before a tool's own output, when that lies below the live one.
         self._overtaken = 0
+        self._format = format
+        self._behind: list[tuple[Output, list[Piece]]] = []
 
     def show(self, events: Sequence[Event]) -> None:
         """Call it with no events while the stream is silent, too."""
@@ -98,6 +102,22 @@ class NotebookAnswer:
         if 0 < self._overtaken < len(pieces):
             self._leave_behind(pieces[: self._overtaken], pieces[self._overtaken :])
         self._write(pieces)
+        if reply and self._behind:
+            self._join_links()
+
+    def _join_links(self) -> None:
+        """`[the paper][ref]` and the line that gives its address may be in different outputs."""
+        outputs = [*self._behind, (self._live, self._transcript.pieces)]
+        whole = "".join(
+            [piece.text for _, pieces in outputs for piece in pieces if isinstance(piece, Passage)]
+        )
+        if not (definitions := self._format.definitions(whole)):
+            return
+        for output, pieces in outputs:
+            linked = [
+                p.knowing(definitions) if isinstance(p, Passage) and "[" in p.text else p for p in pieces
+            ]
+            self._write(linked, _SEAM * (output is not self._live), output)
 
     def _show_image(self, image: Attachment) -> None:
         """In an output of its own, which is sent once and also shows in a notebook that is not trusted."""
@@ -156,13 +176,13 @@ class NotebookAnswer:
         for piece in finished:
             piece.html()  # The slow part, which Stop should be able to cut into.
         with uninterrupted():
-            # JupyterLab narrows the margin under an output's last element, which would show the seam.
-            self._write(finished, "<div></div>")
+            self._write(finished, _SEAM)
+            self._behind.append((self._live, [*finished]))
             self._transcript.pieces[:] = rest
             self._live = self._turn.new()
             self._outputs += 1
             self._overtaken = 0
 
-    def _write(self, pieces: list[Piece], ending: str = "") -> int:
+    def _write(self, pieces: list[Piece], ending: str = "", output: Output | None = None) -> int:
         html = "".join([piece.html() for piece in pieces]) + ending
-        return self._live.write(html, "".join([piece.text for piece in pieces]))
+        return (output or self._live).write(html, "".join([piece.text for piece in pieces]))

@@ -14,6 +14,7 @@ Ending = Literal["stopped", "failed"]
 _ENDINGS = {"stopped": "Stopped.", "failed": "Failed before the end."}
 _STOPS = {"length": "cut short", "refusal": "refused", "incomplete": "incomplete"}
 _SEPARATOR = " · "
+_NOTABLE_SHARE = 0.5
 # An answer that arrives all at once has no speed to speak of.
 _SHORTEST_STREAM_SECONDS = 0.05
 
@@ -36,6 +37,8 @@ def ending_text(ending: Ending, spent: str = "") -> str:
 
 def _facts(reply: Reply) -> list[str]:
     facts = [reply.model, _tokens(reply.usage)]
+    if (reply.window_share or 0) >= _NOTABLE_SHARE:
+        facts.append(f"{reply.window_share:.0%} of the window")
     if searches := reply.usage and reply.usage.web_searches:
         facts.append(f"{searches:,} web search{'es' * (searches > 1)}")
     if reply.replayed:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbprovider.notebook.render.cuts import Cut, cut_lines, cut_markdown
 from nbprovider.notebook.render.highlight import code_block
-from nbprovider.notebook.render.markdown import markdown_html
+from nbprovider.notebook.render.markdown import link_definitions, markdown_html
 from nbprovider.notebook.render.markup import preformatted
 from nbprovider.notebook.render.maths import maths_html
 
@@ -21,6 +21,8 @@ class Format(NamedTuple):
     # Takes the source, and whether it is whole.
     html: Callable[[str, bool], str]
     cut: Callable[[str], Cut | None] = lambda source: None
+    # What any part of a text needs from the whole.
+    definitions: Callable[[str], str] = lambda source: ""
 
 
 def _unfenced(source: str) -> str:
@@ -71,7 +73,7 @@ def _sanitised_html(source: str, whole: bool) -> str:
     return sanitised(_unfenced(source))
 
 
-_MARKDOWN = Format(lambda source, whole: markdown_html(source), cut_markdown)
+_MARKDOWN = Format(lambda source, whole: markdown_html(source), cut_markdown, link_definitions)
 FORMATS = {
     "markdown": _MARKDOWN,
     "text": Format(lambda source, whole: preformatted(source), cut_lines),

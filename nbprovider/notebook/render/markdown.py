@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.render.highlight import code_block
 from nbprovider.notebook.render.markup import escape, preformatted, prose
@@ -34,6 +34,14 @@ def markdown_html(source: str) -> str:
             if child.type == "text":
                 child.type = "cell_text"
     return str(markdown.renderer.render(tokens, markdown.options, {}))
+
+
+def link_definitions(source: str) -> str:
+    """Those of a whole text, as Markdown that draws nothing and can go before any part of it."""
+    found: dict[str, Any] = {}
+    if "]:" in source:
+        parser().block.parse(source.replace("\r\n", "\n"), parser(), found, [])
+    return "".join(f"[{label}]: <{link['href']}>\n\n" for label, link in found.get("references", {}).items())
 
 
 @functools.cache

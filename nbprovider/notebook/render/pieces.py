@@ -73,6 +73,12 @@ class Passage(Piece):
     def add(self, text: str) -> None:
         self._deltas.append(text)
 
+    def knowing(self, definitions: str) -> "Passage":
+        """A closed copy, whose links may be defined in other passages."""
+        copy = Passage(self._format, definitions + self.source, len(definitions) + self._borrowed)
+        copy.close()
+        return copy
+
     def split(self) -> "tuple[Passage, Passage] | None":
         """A closed beginning and the open rest, if the text can be parted."""
         source = self.source

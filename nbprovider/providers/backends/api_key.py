@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 # The vendors' SDKs send these as `Authorization: Bearer`, whichever header a key goes in.
 _BEARER_VARIABLE = re.compile(r"\b(ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_AD_TOKEN)\b")
+_WINDOW_FIELDS = (
+    *("max_input_tokens", "inputTokenLimit", "max_model_len"),
+    *("context_length", "max_context_length", "context_window"),
+)
 
 
 class ApiKey(Backend):
@@ -95,22 +99,14 @@ class ApiKey(Backend):
         return next(filter(None, map(_from_environment, self._variables_for(config, provider))), None)
 
     async def models(self, config: Settings, provider: Account, api: Api) -> list[str]:
-        if provider.wire == "gemini_content":
-            return await _generating_models(provider, api)
-        root, query = provider.address_for("models"), dict[str, object]()
-        if provider.wire == "anthropic_messages":
-            root, query = f"{root.removesuffix('/v1')}/v1", {"limit": 1000}
-        entries: list[Any] = []
-        while True:
-            page = await api(f"{root}/models", **query)
-            page = {"data": page} if isinstance(page, list) else page
-            entries += page["data"] or ()
-            if not page.get("has_more") or page.get("last_id") == query.get("after_id"):
-                break
-            query["after_id"] = page["last_id"]
-        return [
-            entry["id"].removeprefix("models/") for entry in entries if entry.get("lifecycle") != "retired"
-        ]
+        return list(await _listing(provider, api))
+
+    async def window(self, provider: Account, model: str, api: Api) -> object:
+        listing = await _listing(provider, api)
+        # llama.cpp answers to any name, and lists the one model that it has loaded.
+        if len(listing) == 1 and (loaded := next(iter(listing.values())).get("meta")):
+            return loaded["n_ctx"]
+        return next(filter(None, map(listing[model].get, _WINDOW_FIELDS)), None)
 
     def summary(self) -> str:
         variables = " or ".join(f"`{name}`" for name in self.variables)
@@ -177,7 +173,27 @@ class OpenCode(ApiKey):
         return f"{await asyncio.to_thread(detect)} {remedy}"
 
 
-async def _generating_models(provider: Account, api: Api) -> list[str]:
+async def _listing(provider: Account, api: Api) -> dict[str, Any]:
+    """Each model's entry, by its id."""
+    if provider.wire == "gemini_content":
+        return await _generating_models(provider, api)
+    root, query = provider.address_for("models"), dict[str, object]()
+    if provider.wire == "anthropic_messages":
+        root, query = f"{root.removesuffix('/v1')}/v1", {"limit": 1000}
+    entries: list[Any] = []
+    while True:
+        page = await api(f"{root}/models", **query)
+        page = {"data": page} if isinstance(page, list) else page
+        entries += page["data"] or ()
+        if not page.get("has_more") or page.get("last_id") == query.get("after_id"):
+            break
+        query["after_id"] = page["last_id"]
+    return {
+        entry["id"].removeprefix("models/"): entry for entry in entries if entry.get("lifecycle") != "retired"
+    }
+
+
+async def _generating_models(provider: Account, api: Api) -> dict[str, Any]:
     from nbprovider.wire.gemini_content import models_url
 
     url, cursor = models_url(provider.address_for(provider.wire)), dict[str, str]()
@@ -188,11 +204,11 @@ async def _generating_models(provider: Account, api: Api) -> list[str]:
         if (token := page.get("nextPageToken")) in (None, "", cursor.get("pageToken")):
             break
         cursor = {"pageToken": token}
-    return [
-        entry["name"].removeprefix("models/")
+    return {
+        entry["name"].removeprefix("models/"): entry
         for entry in entries
         if "generateContent" in entry.get("supportedGenerationMethods", ["generateContent"])
-    ]
+    }
 
 
 def _from_environment(name: str) -> Key | None:

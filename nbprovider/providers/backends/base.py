@@ -119,6 +119,8 @@ class Backend(ABC):
     check_label = ""
     refresh_label = "Refresh"
     if_no_models = ""
+    # In tokens, where it is we who choose it.
+    default_window: int | None = None
 
     @abstractmethod
     def status(self, config: Settings, provider: Account) -> Readiness:
@@ -171,6 +173,10 @@ class Backend(ABC):
 
     async def sees_images(self, provider: Account, model: str, api: Api) -> bool | None:
         """None leaves it to the quirks."""
+        return None
+
+    async def window(self, provider: Account, model: str, api: Api) -> object:
+        """The model's window in tokens, as its server states it, if it does."""
         return None
 
     def fields(self, provider: Account, default_address: str) -> list[Field]:

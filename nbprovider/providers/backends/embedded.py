@@ -27,6 +27,7 @@ _DOWNLOAD = (
 class Embedded(Backend):
     in_process = True
     picks_model = True
+    default_window = models.CONTEXT_WINDOW
 
     def status(self, config: Settings, provider: Account) -> Readiness:
         if importlib.util.find_spec("xllamacpp") is None:

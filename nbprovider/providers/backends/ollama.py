@@ -26,6 +26,11 @@ class Ollama(ApiKey):
             return True
         return "vision" in document.get("capabilities", ["vision"])
 
+    async def window(self, provider: Account, model: str, api: Api) -> object:
+        """The model's most, since each request asks for as much of that as it needs."""
+        facts = (await api(_url(provider, "show"), {"model": model}))["model_info"]
+        return facts[f"{facts['general.architecture']}.context_length"]
+
 
 def _url(provider: Account, endpoint: str) -> str:
     from nbprovider.wire.ollama_chat import server_root

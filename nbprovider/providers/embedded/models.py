@@ -13,6 +13,7 @@ PROVIDER = "embedded"
 DEFAULT_MODEL = "Qwen/Qwen2.5-1.5B-Instruct-GGUF"
 FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 GGUF = ".gguf"
+CONTEXT_WINDOW = 8192
 NAMING = f"Name a Hugging Face repository, as in {PROVIDER}/{DEFAULT_MODEL}, or the path of a {GGUF} file."
 
 _HUB_NAME = r"(?a)(\w[\w.-]*/\w[\w.-]*)(?:/([\w./+-]+\.gguf))?"

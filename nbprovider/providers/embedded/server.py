@@ -17,7 +17,6 @@ from nbprovider.providers.embedded.models import DEFAULT_MODEL, FALLBACK_MODEL, 
 from nbprovider.providers.embedded.worker import Worker, WorkerDied, missing_extra
 from nbprovider.runtime.loop import on_shutdown
 
-CONTEXT_WINDOW = 8192
 # Keeps both sides of a `--vs` loaded from one cell to the next.
 _SPARE_SECONDS = 300.0
 _FALLBACK_NOTICE = (
@@ -136,7 +135,7 @@ async def serve(model: str, emit: Emit, context_window: int | None = None) -> Se
 
     Await this in the task that sends the request: the model stays loaded at least until that task ends.
     """
-    window = context_window or CONTEXT_WINDOW
+    window = context_window or models.CONTEXT_WINDOW
     if model:
         return await _server(model, window).use(emit)
 
