@@ -54,6 +54,7 @@ def fresh_process_state():
         concessions._cleared.clear()
     if window := sys.modules.get("nbprovider.engine.window"):
         window._stated.clear()
+        window._densities.clear()
         window._ceilings.clear()
     if summaries := sys.modules.get("nbprovider.store.summaries"):
         summaries._in_memory.clear()

@@ -7,14 +7,18 @@ from nbprovider.providers.routes import Route
 from nbprovider.reply import Reply
 from nbprovider.request import Request
 
-# No model's window is under twice this, so a shorter chat need not ask.
+# In tokens. A shorter chat need not ask.
 _ALWAYS_FITS = 1_000
-# What is tried after a refusal that gives no figure, as a share of what was refused.
+# What is tried after a refusal whose figure, if any, does not explain it, as a share of what was refused.
 _AFTER_ONE_REFUSAL, _AFTER_MORE = 0.9, 0.7
+# Past this, it is likelier that a host has counted something twice.
+_MOST_DENSITY = 1.5
 
 # By address and model: what a refusal or the server said. None: it was asked, and does not say.
 _stated: dict[tuple[str, str], int | None] = {}
-# By those and the output limit: the most that fits by our own count, where that is less than the window.
+# By the same: its tokens for each that we count, in its latest long request, if that is more than one.
+_densities: dict[tuple[str, str], float] = {}
+# By those and the output limit: what was found to fit by our own count, after a refusal.
 _ceilings: dict[tuple[str, str, int | None], int] = {}
 
 
@@ -42,7 +46,8 @@ class Window:
     @property
     def limit(self) -> int | None:
         """In tokens as we estimate them."""
-        return min(filter(None, (self.size, self._ceiling)), default=None)
+        size = int((self.size or 0) / _densities.get(self._model, 1))
+        return min(filter(None, (size, self._ceiling)), default=None)
 
     async def ask_server(self, config: Config, tokens: int) -> None:
         """Once, and only when a request of this size makes the answer matter."""
@@ -57,17 +62,15 @@ class Window:
         self.refusals += 1
         if error.window:
             _stated[self._model] = error.window
-        if not error.window or tokens <= (self.limit or 0):
-            share = _AFTER_ONE_REFUSAL if self.refusals == 1 else _AFTER_MORE
-            self._ceiling = max(1, min(int(tokens * share), self._ceiling or tokens))
-        else:
-            self._ceiling = min(error.window, self._ceiling or error.window)
+        share = _AFTER_ONE_REFUSAL if self.refusals == 1 else _AFTER_MORE
+        guess = error.window if error.window and error.window < tokens else max(1, int(tokens * share))
+        self._ceiling = min(guess, self._ceiling or guess)
 
     def note_answer(self, reply: Reply, tokens: int) -> None:
         """Where the model counts more than we do, a local server would cut the answer and refuse nothing."""
         usage, size = reply.usage, self.size
-        if usage and size and not usage.web_searches and max(tokens, size / 2) < usage.input_tokens <= size:
-            self._ceiling = min(size * tokens // usage.input_tokens, self._ceiling or size)
+        if usage and size and not usage.web_searches and size / 4 < usage.input_tokens <= size:
+            _densities[self._model] = min(max(1, usage.input_tokens / tokens), _MOST_DENSITY)
         if self._ceiling:
             _ceilings[self._ceiling_key] = max(self._ceiling, tokens)
 

@@ -45,11 +45,11 @@ _OVERFLOW = re.compile(
     "|maximum prompt length is|input token count|input tokens exceeded|reduce the length of the messages"
     "|greater than the context length|context size has been exceeded"
     "|exceeded max context length|too_many_tokens|contextwindowexceeded|longer than the maximum model length"
-    "|context (length )?overflow"
+    "|context (length )?overflow|context length (is|of) only|exceeds? context limit"
 )
 _STATED_WINDOW = re.compile(
     r"(?:tokens > |allowed \(|maximum (?:context|prompt|model) length (?:is|of) |available context size \("
-    r"|context length (?:of only |\()|limit for this model is )(\d{3,9})(?![\d,]\d)"
+    r"|context length (?:of only |is only |\()|limit for this model is )(\d{3,9})(?![\d,]\d)"
 )
 # A chat's earlier turns are summarised, so they are never what is too long.
 SEND_LESS = (

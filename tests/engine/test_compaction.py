@@ -48,7 +48,7 @@ def long_history(turns=12, tokens=400):
 
 
 def restart():
-    for memory in (window._stated, window._ceilings, summaries._in_memory):
+    for memory in (window._stated, window._densities, window._ceilings, summaries._in_memory):
         memory.clear()
 
 
@@ -265,3 +265,68 @@ def test_a_full_system_prompt_does_not_cost_a_summary_each_turn(server):
     for number in range(20):
         chat.ask(f"Question {number}")
     assert len(bought(server)) <= 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This model's maximum context length is 4000 tokens. However, you requested 0 output tokens",
+        "You passed 5000 input tokens. However, the model's context length is only 4000 tokens",
+        "However, the model is loaded with context length of only 4000 tokens, which is not enough",
+        "request (5000 tokens) exceeds the available context size (4000 tokens), try increasing it",
+    ],
+)
+def test_local_servers_words_for_an_overflow_give_the_window(connect, message):
+    server = summarising(connect(), Say("Fine.", usage={"input": 1900, "output": 100}))
+    server.queue(Fail(400, message))
+    assert Chat(history=long_history()).ask("Next").window_share == 0.5 and bought(server)
+
+
+def test_a_server_that_counts_the_output_limit_gets_a_shorter_chat(connect):
+    def model(seen):
+        if seen.input_tokens + seen.limit > WINDOW:
+            return Fail(400, "input length and `max_tokens` exceed context limit")
+        return Say("SUMMARY" if is_summary(seen) else "Fine.")
+
+    connect(context_window=WINDOW).default = model
+    assert Chat(history=long_history(6)).ask("Next", max_tokens=2500).text == "Fine."
+
+
+def test_a_model_that_counts_more_than_we_do_keeps_room_to_answer(server):
+    def model(seen):
+        counted = int(seen.input_tokens * 1.4)
+        assert counted < WINDOW * 0.9
+        return Say("SUMMARY" if is_summary(seen) else "Fine.", usage={"input": counted, "output": 2})
+
+    server.default, chat = model, Chat()
+    for number in range(20):
+        chat.ask(words(number, 200))
+    assert bought(server)
+
+
+def test_usage_that_a_host_counts_twice_costs_no_summary(server):
+    chat = Chat(history=long_history(4))
+    for counted in (3300, 9000, 1700):
+        server.queue(Say("Fine.", usage={"input": counted, "output": 2, "cached": 1500}))
+        chat.ask("Next")
+    assert "SUMMARY" not in text_of(server.requests[-1]) and bought(server) == []
+
+
+def test_a_tool_result_that_fills_the_window_is_met_in_mid_turn_and_run_once(server):
+    def look() -> str:
+        """Reads a page."""
+        calls.append(1)
+        return words(0, 2000)
+
+    calls = []
+    server.queue(Say(calls=[Call("look")]))
+    assert Chat(history=long_history(6)).ask("Next", tools=[look]).text == "Fine."
+    assert (len(calls), len(bought(server)), server.rejections) == (1, 1, [])
+
+
+def test_a_summary_outlasts_the_failure_of_the_answer_that_it_was_for(server):
+    chat = Chat(history=long_history(9))
+    server.queue(Say("SUMMARY"), Fail(401))
+    with pytest.raises(nbprovider.AuthenticationFailed):
+        chat.ask("Next")
+    assert chat.ask("Next").text == "Fine." and len(bought(server)) == 1

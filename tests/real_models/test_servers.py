@@ -148,3 +148,11 @@ def test_a_type_does_not_shut_out_a_tool_call(served):
     options = {"tools": [get_weather], "type": int, "max_rounds": 1, "max_tokens": 48, "temperature": 0}
     reply = ask([*examples, Message.user(TOOL_QUESTION)], model=served, **options)
     assert asked == ["Paris"] and isinstance(reply.value, int)
+
+
+def test_a_chat_on_the_embedded_model_goes_on_past_its_window(smol_model, connect):
+    connect.block(name="embedded", type="embedded", context_window=1024)
+    chat = Chat(model=smol_model, max_tokens=8, temperature=0)
+    replies = [chat.ask(f"Note {number}:\n{LINE * 20}Say OK.") for number in range(6)]
+    assert all(reply.text and reply.window_share < 1 for reply in replies)
+    assert "went as a summary" in replies[-1].notes[-1]
