@@ -1,5 +1,6 @@
 """Answers as labels: hashable values that are equal when two answers mean the same."""
 
+import contextlib
 import datetime
 import enum
 import re
@@ -23,8 +24,8 @@ _JSON_KINDS: dict[str, tuple[type, ...]] = {
     "object": (frozenset,),
     "null": (type(None),),
 }
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ].+)?")
-_DATE_FORMATS = ("date", "date-time")
+# By a schema's `format`, how its labels look.
+_DATES = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\d(?:t.+)?"}
 
 
 class Field:
@@ -50,9 +51,10 @@ class Field:
 
     def label(self, value: Any) -> Hashable:
         value = _plain(value)
+        if isinstance(value, str) and value in self.choices:
+            return value
+        value = self._parsed(value) if isinstance(value, str) else value
         if isinstance(value, str):
-            if value in self.choices:
-                return value
             return self._by_loose_form.get(loose := _loose(value), loose)
         if isinstance(value, Mapping):
             return frozenset((key, _ANY.label(item)) for key, item in value.items())
@@ -70,6 +72,16 @@ class Field:
         if isinstance(label, tuple) and not all(map(self._items().can_be, label)):
             return False
         return any(_fits(label, branch) for branch in self._open)
+
+    def _parsed(self, text: str) -> Any:
+        """A date or a decimal travels as text, and can be written in several ways."""
+        for branch in self._open:
+            with contextlib.suppress(ValueError):
+                if branch.get("format") in _DATES:
+                    return _plain(datetime.datetime.fromisoformat(text.strip()))
+                if "number" in _kinds(branch) and self.is_free_text:
+                    return _plain(float(text))
+        return text
 
     def _items(self) -> "Field":
         self._item = self._item or Field(self.name, self._array.get("items") or {}, self._root)
@@ -123,7 +135,7 @@ def _fits(label: Any, schema: Json) -> bool:
         return False
     if isinstance(label, int | float):
         return bool(schema.get("minimum", label) <= label <= schema.get("maximum", label))
-    return schema.get("format") not in _DATE_FORMATS or bool(_ISO_DATE.fullmatch(str(label).upper()))
+    return schema.get("format") not in _DATES or bool(re.fullmatch(_DATES[schema["format"]], str(label)))
 
 
 def _loose(text: str) -> str:
@@ -148,7 +160,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     if is_dataclass(value) or hasattr(type(value), "model_fields"):
-        return {name: field_of(value, name) for name in fields_of(type(value))} or value.root
+        record = {name: field_of(value, name) for name in fields_of(type(value))}
+        return record or _plain(getattr(value, "root", {}))
     return str(value) if is_a(value, "uuid", "UUID") else value
 
 

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 import json
 from dataclasses import dataclass
 from typing import Literal
@@ -7,12 +8,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from nbprovider import AuthenticationFailed, amap, details, evaluate, failed_rows, map
+from nbprovider import AuthenticationFailed, amap, details, evaluate, failed_rows, map, replay
 from nbprovider.costs.ledger import ledger
 from tests.bulk.echo import PRICES, echoing
 from tests.fakes import Fail, Say
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*failed")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(failed|output limit)")
 
 COLUMNS = ["model", "cost", "tokens", "agreement", "failure", "bought_at", "reused"]
 MODELS = ["gateway/a", "gateway/b"]
@@ -74,6 +75,12 @@ def test_none_and_false_can_win_a_vote(server):
     assert (result, details(result).agreement.tolist(), failed_rows()) == ([None, 0], [2 / 3] * 2, [])
 
 
+def test_lists_of_labels_vote_as_sets_and_a_word_outside_the_type_has_no_vote(server):
+    server.queue(*(Say(json.dumps({"value": v})) for v in (["x"], ["reject"], ["y", "x"], ["x", "y"])))
+    result = map("@row", ["a"], repeat=3, type=list[Literal["x", "y"]])
+    assert (result, details(result).agreement[0]) == ([["y", "x"]], 2 / 3)
+
+
 def test_a_record_is_one_that_was_given_and_its_labels_decide(server):
     same = {"label": "y", "why": "same", "quote": "same"}
     answering(server, a=[same, same, *({"label": "x", "why": n, "quote": n} for n in "123")])
@@ -129,3 +136,30 @@ def test_records_nest_under_their_model(server):
     assert map("@row", pd.Series(["p"]), models=MODELS, type=Verdict)["gateway/b"].why.tolist() == ["b"]
     nested = map("@row", pl.Series(["p"]), models=MODELS, type=Verdict)
     assert nested["gateway/b"].struct.field("why").to_list() == ["b"]
+
+
+def test_a_reader_of_the_replay_folder_gets_the_same_scores(server, become_a_reader, tmp_path):
+    turns = itertools.cycle(["x", "x", "y", "x", "y"])
+    server.default = lambda seen: Say(next(turns))
+    gold = [{"text": text, "label": "x"} for text in "aab"]
+    options = {"truth": "label", "models": MODELS, "repeat": 3}
+    replay(tmp_path / "answers")
+    first = evaluate(["@text", "So? @text"], gold, **options)
+    become_a_reader()
+    replay(tmp_path / "answers", offline=True)
+    again = evaluate(["@text", "So? @text"], gold, **options)
+    pd.testing.assert_frame_equal(again.frame(), first.frame())
+    assert details(again).agreement.tolist() == details(first).agreement.tolist()
+    assert len(server.requests) == 36
+
+
+def test_a_refresh_buys_every_draw_again(server):
+    for fresh in (False, True, False):
+        map("@row", ["a"], repeat=2, models=MODELS, fresh=fresh)
+    assert len(server.requests) == 8
+
+
+def test_a_real_models_draws_differ_and_are_free(smol_model):
+    gold = [{"text": "Invent a sentence.", "label": "none"}]
+    scores = evaluate("@text", gold, truth="label", model=smol_model, repeat=3, temperature=2, max_tokens=12)
+    assert (details(scores).agreement[0] < 1, scores.frame().cost_per_1000[0]) == (True, 0)

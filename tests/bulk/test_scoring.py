@@ -228,6 +228,7 @@ def test_the_list_of_labels_and_other_examples_are_welcome(server, gold):
         (["bug,billing", "bug"], list[Topic], "2 rows"),
         ([["bug"], ["other"]], list[Topic], "1 row"),
         (["4 March", "5 March"], datetime.date, "2 rows"),
+        (pd.to_datetime(["2026-03-04 10:00", "2026-03-04 00:00"]), datetime.date, "1 row"),
         ([1, 9], {"type": "integer", "maximum": 5}, "9"),
         (["bug", "bug"], Ticket, "no field `label`"),
         ([None, None], Topic, "no values"),
@@ -255,6 +256,8 @@ class Colour(enum.Enum):
         (pd.Series([False, None], dtype="boolean"), bool, False, 1),
         (pd.Series([0.1, 0.2], dtype="float32"), float, 0.1, 0.5),
         (pd.Series([1.5, 2]), Decimal, "1.50", 0.5),
+        (pd.Series(["1.5", "2"]), Decimal, "1.50", 0.5),
+        (pd.Series(["2026-03-04 10:00", "2026-03-04"]), datetime.datetime, "2026-03-04T10:00:00", 0.5),
         (pd.Series(["red", Colour.RED]), Colour, "red", 1),
         (pd.to_datetime(["2026-03-04", "2026-03-05"]), datetime.date, "2026-03-04", 0.5),
         (pd.Series([np.array(["bug", "billing"]), []]), list[Topic], ["billing", "bug"], 0.5),
@@ -310,7 +313,22 @@ def test_prose_in_place_of_a_label_is_pointed_out(server):
     server.default = Say("The answer is yes")
     rows = [{"n": n, "label": "yes"} for n in range(4)]
     said = repr(evaluate("@n", rows, truth="label"))
+    assert "0.0%" in said
     assert "In 4 rows, `answer` is none of the truth's labels" in said
+
+
+def test_with_one_label_kappa_is_undefined_and_the_interval_has_a_width(server):
+    scores = evaluate("@n", [{"n": n, "label": "bug"} for n in range(4)], truth="label", type=Topic)
+    row = scores.frame().iloc[0]
+    assert (row.accuracy, row.high, pd.isna(row.kappa)) == (1, 1, True)
+    assert row.low < 0.6
+    assert "undefined" in repr(scores)
+
+
+def test_many_labels_give_the_commonest_mistakes_in_place_of_a_matrix(server):
+    server.default = Say("other")
+    said = repr(evaluate("@n", [{"n": n % 2, "label": f"class {n % 20}"} for n in range(60)], truth="label"))
+    assert "its commonest mistakes" in said
 
 
 def test_the_estimate_is_of_the_whole_evaluation(server, gold):

@@ -6,7 +6,6 @@ import pytest
 from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Fail, Say
 from tests.support.kernel import Kernel
-from tests.support.notebooks import read_notebook, run_notebook
 from tests.support.providers import eventually
 
 EACH = "%%llm --each items -o out --concurrency 1"
@@ -128,16 +127,6 @@ def test_a_terminal_gets_text_and_an_unknown_price_is_not_zero(connect):
     assert "<Say 2>" in printed
 
 
-def test_the_example_labels_its_table_on_the_embedded_model(smol_model, tmp_path):
-    name = "label-a-table.ipynb"
-    assert not any(cell.get("outputs") for cell in read_notebook(name).cells)
-    check = "assert tickets.topic.isin(['bug', 'billing', 'praise']).all() and len(tickets) == 8"
-    executed = run_notebook(name, tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": smol_model}, then=check)
-    assert executed.errors == []
-    assert "8 of 8 done · 0 failed · 3 reused · free" in executed.text
-    assert "8 reused · nothing sent" in executed.text
-
-
 def test_the_input_is_never_replaced(kernel, server):
     for rows in ("items", "items[:2]"):
         assert "would replace the input" in kernel.run(f"%%llm --each {rows} -o items\n@row").error
@@ -170,3 +159,27 @@ def test_models_are_scored_side_by_side_and_their_labels_stay_text(kernel, serve
         assert "<img" not in html
     assert len(server.requests) == 16
     assert "--truth needs --each" in kernel.run("%%llm --truth label\nHello").error
+
+
+def test_a_stopped_evaluation_shows_no_score_and_goes_on_later(kernel, server):
+    kernel.run("gold = [{'text': 'a', 'label': '<a>'}]")
+    cell = "%%llm --each gold --truth label --repeat 3 -o out\n@text"
+    server.queue(echo, Say("never ends", stall_after=1))
+    kernel.start(cell)
+    kernel.wait_for("pass 2 of 3")
+    eventually(lambda: len(server.requests) == 2)
+    kernel.interrupt()
+    kernel.wait_for("they may finish")
+    kernel.interrupt()
+    stopped = kernel.finish().text
+    assert "Stopped at pass 2 of 3 · 1 of 3 done" in stopped
+    assert "Accuracy" not in stopped
+    assert all(part in kernel.run(cell).text for part in ("1 reused", "100.0%", "agreed on every row"))
+
+
+def test_a_cell_above_that_shows_the_truth_is_refused(kernel, server):
+    kernel.run(
+        "import pandas; gold = pandas.DataFrame({'text': ['Far too long. ' * 9], 'label': ['bug']}); gold"
+    )
+    assert "must not see" in kernel.run("%%llm --each gold --truth label --cells 1\n@text").error
+    assert server.requests == []

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 
@@ -16,6 +17,7 @@ from tests.support.notebooks import NOTEBOOKS, read_notebook, run_notebook
 NAMES = [
     "quickstart.ipynb",
     "tour.ipynb",
+    "label-a-table.ipynb",
     "explore-a-table.ipynb",
     "read-a-folder.ipynb",
     *(f"smoke/{f.name}" for f in sorted(NOTEBOOKS.glob("smoke/*.ipynb"))),
@@ -92,6 +94,28 @@ def test_the_tour(home, tmp_path, sees):
     assert "flood" in diary.tool_results[0]
     assert "KeyError" in fix.prompt
     assert server.rejections == []
+
+
+def test_a_table_goes_from_a_gold_set_to_a_hand_over(home, tmp_path):
+    wavering = iter(["fee", "exchange", "exchange"])
+
+    def label(seen):
+        text = seen.prompt.partition("\n")[0]
+        if text.startswith("Classify"):
+            return Say('{"value": "fee"}')
+        topic = "delivery" if "card" in text else "exchange" if "exchange" in text else "fee"
+        return Say(json.dumps({"value": next(wavering) if "good time" in text else topic}))
+
+    with provider(home, "lmstudio", model="small") as server:
+        server.default = label
+        executed = run_notebook("label-a-table.ipynb", tmp_path, {"NBPROVIDER_EXAMPLE_MODEL": "lmstudio"})
+    assert executed.errors == []
+    assert "The best two differ: prompt 2 alone is right on 20 rows" in executed.text
+    assert "100% right on 15 held-out rows" in executed.text
+    assert len(server.requests) == 2 * 30 + 3 * 15
+    with (tmp_path / "model-labelled.csv").open(encoding="utf-8") as file:
+        doubtful = [row["text"] for row in csv.DictReader(file) if row["needs_review"] == "True"]
+    assert doubtful == ["Is it a good time to exchange?"]
 
 
 def test_a_folder_of_mixed_files_becomes_typed_records(home, tmp_path):

@@ -3,6 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from enum import Enum
+from numbers import Number
 from typing import Any
 
 from nbprovider.bulk.job import Job
@@ -19,6 +22,7 @@ from nbprovider.errors import InputError
 _SHORTEST_TEXT, _LONGEST_TEXT = 12, 24
 _ROWS_FROM_EACH_END = 1000
 _DEEPEST = 3
+_SCALARS = (str, Number, Enum, date)
 # Of a larger table, a summary is sent, which holds its ends.
 _MOST_CELLS = 2_000_000
 
@@ -101,16 +105,16 @@ def _is_the_column(values: Sequence[Any], truth: Truth) -> bool:
     return any(_is_copy(kept, one) and len(set(one.labels)) < len(kept) for one in truth.targets)
 
 
-def _holds_truth(value: Any, truth: Truth, rows_by_text: Mapping[str, int]) -> bool:
+def _holds_truth(value: Any, truth: Truth, rows_by_text: Mapping[Any, int]) -> bool:
     """Under whatever names. A frame of other rows, such as a training set, is welcome."""
     for columns in _tables(value):
         if any(_is_the_column(column, truth) for column in columns):
             return True
         for record in itertools.zip_longest(*columns):
-            for text in (cell for cell in record if isinstance(cell, str) and cell in rows_by_text):
+            cells = {cell for cell in record if isinstance(cell, _SCALARS)}
+            for text in cells & rows_by_text.keys():
                 rights = [target.values[rows_by_text[text]] for target in truth.targets]
-                beside = [cell for cell in record if cell is not text and cell is not None]
-                if any(_equal(cell, right) for cell in beside for right in rights):
+                if any(isinstance(right, _SCALARS) and right != text and right in cells for right in rights):
                     return True
     return False
 
