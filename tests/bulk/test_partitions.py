@@ -52,11 +52,13 @@ def test_two_worker_processes_use_the_callers_model_and_their_own_key(connect, p
 
         late = map("Again: @text", partitioned)
         assert len(usage()) == 40
-        budget.set(0)
-        with pytest.raises(BudgetExceeded, match="nothing is left of the budget"):
-            late.compute()
         budget.set(1)
         assert len(late.compute()) == 40
+        # Last, since the other partitions go on after the first has failed.
+        refused = map("Once more: @text", partitioned)
+        budget.set(0)
+        with pytest.raises(BudgetExceeded, match="nothing is left of the budget"):
+            refused.compute()
     assert result.tolist() == [f"<Label {text}>" for text in FRAME.text]
     assert result.index.tolist() == FRAME.index.tolist()
     assert [seen.model for seen in chosen.requests] == ["large"] * 80

@@ -18,7 +18,7 @@ def charted(*bars):
 
 def published(*bars):
     shown = {}
-    publisher = SimpleNamespace(publish=lambda data, **_: shown.update(data))
+    publisher = SimpleNamespace(publish=lambda data, *_, **__: shown.update(data))
     show_cache_chart(SimpleNamespace(kernel=True, display_pub=publisher), charted(*bars))
     return shown
 
