@@ -12,7 +12,7 @@ from nbprovider.engine.formats import INSTRUCTIONS, code_blocks, content_of, is_
 from nbprovider.engine.prompting import new_run
 from nbprovider.engine.run import Run
 from nbprovider.engine.steps import answer
-from nbprovider.errors import InputError, NbProviderError
+from nbprovider.errors import InputError, MalformedOutput, NbProviderError
 from nbprovider.events import Event
 from nbprovider.notebook.cell_options import CellOptions, parse_cell_options
 from nbprovider.notebook.cell_turn import CellTurn
@@ -127,10 +127,15 @@ def _ask(
         reply = bridge.follow(functools.partial(answer, run), view.show)
     # The variable, the history and the screen change together.
     with turn.saving(runs), uninterrupted():
-        if typed.output:
+        if typed.output and _is_answer(reply):
             session.shell.user_ns[typed.output] = _value(typed, reply)
         view.finish(reply, notes=[*turn.footer_notes(reply), *tools_left_behind(run, turn.earlier)])
         turn.record(run, reply, _display_format(typed))
+    if typed.output and not _is_answer(reply):
+        raise MalformedOutput(
+            f"{reply.model} gave no answer to bind, so `{typed.output}` is unchanged.",
+            "The footer says why. Run the cell again, reword it, or raise --max-tokens.",
+        )
     if python and python.cell:
         lets = [f"{name} = {expression}" for name, expression in typed.keywords.get("let", ())]
         _offer_steps(session, "\n".join([*lets, python.cell]))
@@ -158,8 +163,9 @@ def _compare(session: Session, typed: CellOptions, turn: CellTurn, runs: list[Ru
             raise first
     with turn.saving(runs), uninterrupted():
         if typed.output:
-            names = distinct([reply.model for reply in replies])
-            values = [_value(typed, reply) for reply in replies]
+            answers = list(filter(_is_answer, replies))
+            names = distinct([reply.model for reply in answers])
+            values = [_value(typed, reply) for reply in answers]
             session.shell.user_ns[typed.output] = dict(zip(names, values, strict=True))
         lost = _spent(run for run, end in zip(runs, results, strict=True) if not isinstance(end, Reply))
         notes = [f"failed: {lost}"] if lost else []
@@ -187,6 +193,11 @@ def _context(session: Session, typed: CellOptions, turn: CellTurn) -> "list[Desc
 
 def _display_format(typed: CellOptions) -> str:
     return "json" if "type" in typed.keywords else typed.format or "markdown"
+
+
+def _is_answer(reply: Reply) -> bool:
+    """Text cut at the user's own limit is one, as it is in a row."""
+    return reply.stop in ("end", "length") and bool(reply.text.strip() or reply.message.attachments)
 
 
 def _value(typed: CellOptions, reply: Reply) -> Any:

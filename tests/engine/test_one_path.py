@@ -160,6 +160,17 @@ def test_a_compared_column_agrees(shell, servers, case):
     assert EVERY_WAY["--vs"](shell) == TEXT_CASES[case].outcome
 
 
+@pytest.mark.parametrize(
+    "said", [Say("No.", stop="refusal"), Say("12", stop="incomplete"), Say(reasoning="Hm.", stop="length")]
+)
+@pytest.mark.parametrize("way", ["cell", "map", "--each"])
+def test_what_is_no_answer_is_never_bound(shell, servers, way, said):
+    servers[0].queue(said)
+    shell.user_ns["out"] = "earlier work"
+    assert outcome(TEXT_WAYS[way], shell) == "MalformedOutput"
+    assert shell.user_ns.get("out", "earlier work") == "earlier work"
+
+
 @pytest.mark.parametrize("way", EVERY_WAY)
 def test_over_budget_nothing_is_sent(shell, servers, way):
     nbprovider.set_budget(0)
