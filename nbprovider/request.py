@@ -50,6 +50,8 @@ class Request:
     compare_with: str | None = None
     # Whether the model may use the provider's own web search.
     web: bool = False
+    # A slow, cheap way to the same answer: `flex`, or `batch` for a line of a batch.
+    tier: str | None = None
 
     def followed_by(self, *messages: Message) -> "Request":
         return replace(self, messages=(*self.messages, *messages))

@@ -66,7 +66,7 @@ def requested_tier(request: Request, route: Route) -> str | None:
             return str(tier.get("type") if isinstance(tier, Mapping) else tier)
     if request.fast:
         return "fast" if route.quirks.fast_field == "speed" else "priority"
-    return None
+    return request.tier
 
 
 def limits_in_params(request: Request) -> dict[str, Any]:

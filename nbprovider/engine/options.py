@@ -79,6 +79,9 @@ class Options(TypedDict, total=False):
         Any, Option("-t --type EXPR", "Anything pydantic can validate, or a dict holding a JSON Schema.")
     ]
     fast: Annotated[bool | None, Option("--fast", "Use the provider's faster, dearer tier.", SWITCH)]
+    tier: Annotated[
+        str | None, Option("--tier TIER", "`flex`: the provider's slower, cheaper tier.", _one_of(("flex",)))
+    ]
     effort: Annotated[
         str | None, Option("--effort E", "How hard to reason, from `none` to `max`.", _one_of(EFFORTS))
     ]

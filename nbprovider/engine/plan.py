@@ -23,6 +23,8 @@ from nbprovider.wire.wires import wire_named
 
 # Our token count is a guess, so only a prompt that is far too long is refused unsent.
 WINDOW_MARGIN = 1.5
+# A flex request may wait this long in the provider's queue, in silence.
+_FLEX_SECONDS = 900.0
 _CHOICE_COUNTS = ("n", "candidateCount", "candidate_count")
 
 
@@ -60,6 +62,8 @@ def prepare(request: Request, route: Route) -> Plan:
     _refuse_several_choices(request.params)
     route = concessions.as_learned(route, request)
     request = settle(without_repeats(request), route)
+    if request.tier == "flex" and route.provider.timeout < _FLEX_SECONDS:
+        route = route._replace(provider=route.provider._replace(timeout=_FLEX_SECONDS))
     notes: tuple[str, ...] = ()
     if not route.quirks.documents and any(message.attachments for message in request.messages):
         messages, notes = with_pdfs_as_text(request.messages)

@@ -83,6 +83,7 @@ _ROWS = (
         quirks=_OPENAI_STYLE
         | {
             "sends_store": True,
+            "flex_tier": True,
             "fast_field": "service_tier",
             "search_tool": "web_search",
             "search_cap_field": "max_tool_calls",
@@ -287,6 +288,7 @@ _ROWS = (
             "call_signature_stand_in": "skip_thought_signature_validator",
             "chat_document_part": "image_url",
             "search_tool": "googleSearch",
+            "flex_tier": True,
         },
     ),
     Profile(

@@ -14,11 +14,12 @@ from nbprovider.wire.target import efforts_on, tools_while_reasoning_on
 def settle(request: Request, route: Route) -> Request:
     """The request with the provider's saved settings filled in, where this model can take them."""
     provider, quirks = route.provider, route.quirks
+    saved_fast = provider.fast_mode and quirks.fast_field is not None and not request.tier
     settled = replace(
         request,
         max_tokens=request.max_tokens or (provider.max_tokens if quirks.takes_max_tokens else None),
         effort=request.effort or (provider.effort if provider.effort in efforts_of(route) else None),
-        fast=provider.fast_mode and quirks.fast_field is not None if request.fast is None else request.fast,
+        fast=saved_fast if request.fast is None else request.fast,
         cache=request.cache or _default_policy(request, provider.cache),
     )
     if reason := _refusal(settled, route):
@@ -47,6 +48,10 @@ def _refusal(request: Request, route: Route) -> tuple[str, str] | None:
         return f"has no effort `{effort}`", remedy
     if request.fast and not quirks.fast_field:
         return "has no fast mode", "Leave out --fast. OpenAI, ChatGPT and some Claude models have it."
+    if request.tier and request.fast:
+        return f"cannot be both fast and on the {request.tier} tier", "Leave out one of the two."
+    if request.tier == "flex" and not quirks.flex_tier:
+        return "has no flex tier", "Leave out --tier. OpenAI and Gemini have it."
     if request.max_tokens and not quirks.takes_max_tokens:
         return "takes no output limit", "Leave out --max-tokens."
     if request.temperature is not None:

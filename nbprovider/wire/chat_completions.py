@@ -53,6 +53,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body |= _effort_fields(request.effort, quirks)
     if request.fast:
         body["service_tier"] = "priority"
+    elif request.tier == "flex":
+        body["service_tier"] = "flex"
     _add_cache_controls(body, request, quirks)
     if request.web:
         allow_search(body, quirks)

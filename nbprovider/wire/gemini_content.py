@@ -65,6 +65,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
             body["toolConfig"] = {"includeServerSideToolInvocations": True}
     if config := _generation_config(request, quirks):
         body["generationConfig"] = config
+    if request.tier == "flex":
+        body["serviceTier"] = "flex"
     method = "streamGenerateContent?alt=sse" if stream else "generateContent"
     url = f"{models_url(route.base_url)}/{quote(route.model.removeprefix('models/'), safe='')}:{method}"
     return Encoded(url, body, {}, _placed(request.params))

@@ -28,6 +28,7 @@ class Quirks(NamedTuple):
     session_header: str | None = None
     messages_version: str = "2023-06-01"
     fast_field: Literal["service_tier", "speed"] | None = None
+    flex_tier: bool = False
 
     # Input and output
     images: bool = True

@@ -62,6 +62,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         allow_search(body, quirks)
     if request.fast:
         body["service_tier"] = "priority"
+    elif request.tier == "flex":
+        body["service_tier"] = "flex"
     if quirks.prompt_cache_key and request.cache != "off":
         body["prompt_cache_key"] = encoding.cache_key(request, quirks)
     if quirks.cache_breakpoints:
