@@ -43,6 +43,7 @@ def fresh_process_state():
         on_disk.saved_caps.__init__()
     if budget := sys.modules.get("nbprovider.costs.budget"):
         budget.budget.set(None)
+        budget.budget.batches.clear()
     if replay := sys.modules.get("nbprovider.store.replay"):
         replay.replay(None)
     if boto3 := sys.modules.get("boto3"):

@@ -3,9 +3,11 @@
 import math
 import time
 from collections import Counter
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from nbprovider.bulk.backlog import BATCH_ROWS, Backlog, Demand
+from nbprovider.bulk.batch import support
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.pacing import MAX_CONCURRENCY, JobPacer
 from nbprovider.bulk.projection import MAX_ESTIMATE, Projection, Projector, check_estimate, job_guard
@@ -17,10 +19,15 @@ from nbprovider.bulk.rows import Rows
 from nbprovider.bulk.sending import Sender
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.run import Run
-from nbprovider.store import database
+from nbprovider.providers.access import check_access
+from nbprovider.providers.routes import Route
+from nbprovider.store import batches, database
 from nbprovider.store.answers import Store
 from nbprovider.store.replay import Replay
 from nbprovider.store.rows import StoredRows
+
+if TYPE_CHECKING:
+    from nbprovider.bulk.batch.buyer import Buyer
 
 # What a job starts with. A local server queues what it cannot run at once, and a long queue would time out.
 _CONCURRENCY, _LOCAL_CONCURRENCY = 16, 4
@@ -37,6 +44,9 @@ class Job:
         self.outcomes = Outcomes(min(self.rows.count, task.options.get("sample") or self.rows.count))
 
         common = self.prompts.common
+        self._in_batches = bool(task.options.get("batch")) and not Replay.offline
+        if self._in_batches:
+            common.request = replace(common.request, tier="batch")
         # Only the reader of a replay folder can do without a model.
         self._route = route = common.choice.resolved if Replay.folder else common.choice.route
         self.store = common.store = Store(common.choice, route and StoredRows(route), self.prompts.digest)
@@ -54,6 +64,8 @@ class Job:
         self.recall = Recall(self.prompts, self.store, self._renewal, self._projector)
         self.backlog = Backlog(self.prompts, self.recall, self._renewal, self.outcomes, self._projector)
         self.sender = Sender(self.prompts, self.backlog, self.pacer, self.outcomes)
+        # Set once the job has to do with a batch.
+        self.batches: Buyer | None = None
         # When sending began, by the monotonic clock.
         self.began: float | None = None
         # What the rows past a sample need, once the sample has run.
@@ -93,10 +105,17 @@ class Job:
         """None if there is nothing to buy, or no model to price it by."""
         if not (demand.requests and self._route):
             return None
+        no_batch = support.refusal(self.prompts.common, self._route)
+        if no_batch and self._in_batches:
+            raise no_batch
         plan, shared = prepare(self.prompts.common.request, self._route), self.prompts.shared_system_tokens()
         requests = math.ceil(round(demand.requests, 3))
         tokens = round(demand.input_tokens * requests / demand.requests)
         projection = self._projector.project(requests, tokens, shared, plan.request, plan.route)
+        if projection.cost and not (no_batch or self._in_batches):
+            batched = replace(plan.request, tier="batch", fast=False)
+            cost = self._projector.project(requests, tokens, shared, batched, plan.route).cost
+            projection = projection._replace(batch_cost=cost if cost and cost < projection.cost else None)
         scaled = f"; scaled up from {demand.sampled:,} rows" if demand.sampled else ""
         return projection._replace(basis=projection.basis + scaled)
 
@@ -106,11 +125,38 @@ class Job:
 
     async def _answer(self) -> None:
         self.backlog.open()
+        if self._route and not self.store.offline and await self.backlog.has_rows():
+            if self._in_batches:
+                await self._buy_in_batches(self._route)
+                return
+            if await batches.has_rows(self.store.owner, self.prompts.body_digest):
+                await self._buyer().collect_for_live_job()
+        await self._begin()
+        await self.sender.run()
+
+    async def _buy_in_batches(self, route: Route) -> None:
+        if refusal := support.refusal(self.prompts.common, route):
+            raise refusal
+        await check_access(self.prompts.common.choice.config, route)
+        await (buyer := self._buyer()).join_earlier()
+        if buyer.awaited_rows:
+            self.began = self.began or time.monotonic()
+        await buyer.run(self._begin)
+
+    def _buyer(self) -> "Buyer":
+        from nbprovider.bulk.batch.buyer import Buyer
+
+        self.batches = Buyer(
+            self.prompts, self.backlog, self.recall, self._renewal, self.outcomes, self.store
+        )
+        return self.batches
+
+    async def _begin(self) -> None:
+        """Unless the rows that are left would cost too much."""
         is_guarded = await self.backlog.has_rows() and self.guard and not self.store.offline
         if is_guarded and (projection := self.project(await self.backlog.demand())):
             check_estimate(projection, self._max_estimate, self._share, self.prompts.cache_hints)
         self.began = self.began or time.monotonic()
-        await self.sender.run()
 
     async def _look_past_sample(self) -> None:
         self.later_demand = await self.backlog.estimate(range(self.outcomes.total, self.rows.count))

@@ -48,6 +48,9 @@ def map_partitions(task: Task, data: Any) -> Any:
     for name in ("truth", "repeat", "models"):
         if task.options.get(name):
             raise not_on_dask("`models` (--vs)" if name == "models" else f"`{name}`")
+    if task.options.get("batch"):
+        cause = "--batch cannot be used on a Dask collection, since each worker would wait for hours."
+        raise InputError(cause, "Run on `.compute()` of it.")
     if task.options.get("approve"):
         raise InputError("Nobody can approve a tool call in a Dask worker.", "Leave out `approve`.")
     settings.set("ledger folder", str(data_folder()))

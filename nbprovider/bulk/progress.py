@@ -39,7 +39,7 @@ class TextProgress:
     def show(self, _events: object = ()) -> None:
         if (now := time.monotonic()) >= self._due:
             self._due = now + self._interval
-            line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._jobs.outcomes.spend])
+            line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._spend()])
             self._draw(line, _SEPARATOR.join(filter(None, [self._jobs.current_name, self._status()])))
 
     def finish(self, blocks: Sequence[Block] = (), *, stopped: bool = False) -> None:
@@ -47,9 +47,10 @@ class TextProgress:
         jobs, outcomes = self._jobs, self._jobs.outcomes
         ending = f"Stopped at {jobs.current_name}" if jobs.current_name and jobs.began else "Stopped"
         unreached = [f"{outcomes.left:,} not finished"] if outcomes.left else []
-        line = _SEPARATOR.join([*[ending] * stopped, *self._counts(), *unreached, outcomes.spend])
+        line = _SEPARATOR.join([*[ending] * stopped, *self._counts(), *unreached, self._spend()])
         reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(outcomes)]
         body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *blocks]
+        body += filter(None, (job.batches.left_running for job in jobs.all if job.batches))
         said = sum((Counter(dict(job.sender.notices)) for job in jobs.all), Counter[str]())
         notices = [f"{text} (×{times:,})" for text, times in said.items()]
         notes = dict.fromkeys(note for job in jobs.all for note in job.prompts.notes)
@@ -79,11 +80,17 @@ class TextProgress:
             f"{outcomes.reused:,} reused",
         ]
 
+    def _spend(self) -> str:
+        outcomes = self._jobs.outcomes
+        if any(job.batches and job.batches.awaited_rows for job in self._jobs.all):
+            return f"{outcomes.spend} so far" if outcomes.bill.count else "billed when collected"
+        return outcomes.spend
+
     def _pace(self, now: float) -> list[str]:
         """Stored rows take no time, so they are left out of the rate."""
         began, outcomes = self._jobs.began, self._jobs.outcomes
         left, asked = outcomes.left, outcomes.done + outcomes.failed - outcomes.reused
-        if began is None or asked <= 0 or now <= began:
+        if began is None or asked <= 0 or now <= began or self._jobs.all[0].task.options.get("batch"):
             return []
         rate = asked / (now - began)
         speed = f"{rate:,.{1 if rate < 10 else 0}f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"
@@ -93,6 +100,8 @@ class TextProgress:
         job, delay = self._job, self._job.sender.delay
         if job.began is None:
             return "Looking for stored answers…"
+        if job.batches and job.task.options.get("batch"):
+            return job.batches.status
         if job.sender.error:
             return "Stopping. The requests in flight are paid for, so they may finish. Stop cuts them."
         if job.pacer.paused:

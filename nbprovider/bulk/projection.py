@@ -36,10 +36,13 @@ class Projection(NamedTuple):
     # Where the cost is unknown, what the guard takes it for, and at what price.
     assumed_cost: float = 0.0
     assumption: str = ""
+    # What the same requests would cost in batches, if they can go in one and that is less.
+    batch_cost: float | None = None
 
     def __str__(self) -> str:
         cost = f"about {dollars(self.cost)}" if self.cost else dollars(self.cost)
-        return f"{count(self.requests, 'request')}, {cost} ({self.basis})"
+        saving = f", or about {dollars(self.batch_cost)} with --batch" if self.batch_cost else ""
+        return f"{count(self.requests, 'request')}, {cost} ({self.basis}){saving}"
 
 
 class Projector:

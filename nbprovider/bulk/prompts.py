@@ -1,6 +1,7 @@
 """The run for each row. What the rows share is prepared once."""
 
 import functools
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -181,6 +182,11 @@ class RowPrompts:
         if not reply.text.strip():
             raise MalformedOutput("The output limit came before any text.", "Raise --max-tokens.")
         return content_of(reply.text, self._task.format)
+
+    @property
+    def body_digest(self) -> str:
+        """Jobs that differ in it are taken to share no request."""
+        return hashlib.sha256(self._body.body.encode(errors="replace")).hexdigest()[:16]
 
     def shared_system_tokens(self) -> int:
         """Nothing is shared if the system prompt holds a value of the row."""

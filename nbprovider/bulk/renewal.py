@@ -49,10 +49,13 @@ class Renewal:
             return
         self._outdated.remove(key)
         # From its first new answer on, a refresh is on record, so that a later run can finish it.
+        await self.record_refresh()
+        await self._rows(lambda rows: rows.mark_current(key))
+
+    async def record_refresh(self) -> None:
         if keys := self._to_record:
             self._to_record = []
             await self._rows(lambda rows: rows.mark_outdated(keys))
-        await self._rows(lambda rows: rows.mark_current(key))
 
     async def _note_name(self, name: str) -> None:
         if self._names_seen[-1:] == [name] or self.served_model == "":

@@ -63,6 +63,7 @@ def _cautions(job: Job) -> list[str]:
         said.append(f"The server answered with {len(names)} models, such as {', '.join(names[:5])}.")
     if job.renewed:
         said.append(f"The server has a new model, so this job asked again for {count(job.renewed, 'row')}.")
+    said += job.batches.notes if job.batches else []
     return [*said, *job.recall.notes, *job.store.problems.values(), *ledger_file.news()]
 
 

@@ -1,6 +1,9 @@
 """The commands that need no kernel. Importing this enters them all in the table."""
 
-from nbprovider.commands import choices, dialogue, login, models, providers, spending, status, storage  # noqa: F401
+from nbprovider.commands import (
+    dialogue,
+    models,
+)
 from nbprovider.commands.table import COMMANDS, Command, command, help_table
 from nbprovider.report import Report
 

@@ -94,7 +94,7 @@ def highest_rates(
     """A provider may serve the standard tier instead, and the price may change while it answers."""
     found = [
         rates_for(route, served, input_tokens, moment, searching)
-        for served in {tier, None}
+        for served in ({tier} if tier == "batch" else {tier, None})
         for moment in (when, when + PRICE_PERIOD_SECONDS)
     ]
     known = [rates for rates in found if rates is not None]

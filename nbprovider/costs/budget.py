@@ -84,6 +84,8 @@ class Budget:
     def __init__(self) -> None:
         # By ticket. A forked child's tickets are not its parent's.
         self._reserved: dict[Ticket, float] = {}
+        # By token, the bounds of the batches that this process is to be billed for.
+        self.batches: dict[str, float] = {}
         self._queues: weakref.WeakKeyDictionary[object, tuple[asyncio.Lock, asyncio.Event]]
         self._queues = weakref.WeakKeyDictionary()
 
@@ -140,7 +142,7 @@ class Budget:
             spending = self._read_spending()
         except Unusable as problem:
             return self._counted_alone(caps, problem), ""
-        return self._counted(caps, spending), _clock_caution(caps, spending)
+        return self._counted(caps, spending), _caution(caps, spending)
 
     def foresee(self, request: Request, route: Route) -> int | None:
         """The output limit that would be sent, once the calls in flight had ended. Blocks."""
@@ -169,6 +171,21 @@ class Budget:
         await ledger_file.enter(ticket, call)
         return request.max_tokens
 
+    def batch_reservation(
+        self, request: Request, route: Route, most_tokens: float, caps: list[Cap] | None = None
+    ) -> Reservation:
+        """For a row of a batch. With `caps`, its output limit is fitted to them, or it is refused."""
+        if (price := self._price(request, route)) is None:
+            return Reservation(request.max_tokens)
+        tokens = int(max(price.least_tokens, min(price.usual_tokens, most_tokens)))
+        if caps:
+            return _fit(request, route, price._replace(usual_tokens=tokens, wanted_tokens=tokens), caps)
+        return Reservation(tokens, price.fixed + tokens * price.per_token)
+
+    def has_room(self, cost: float, spending: Spending) -> bool:
+        caps = self._counted(self._known_caps(), spending) if cost else []
+        return all(cost <= cap.room - cap.held for cap in caps)
+
     def release(self, ticket: Ticket) -> None:
         if self._reserved.pop(ticket, None) and (queue := self._queues.get(asyncio.get_running_loop())):
             queue[1].set()
@@ -189,7 +206,7 @@ class Budget:
 
         try:
             await ledger_file.enter_if(
-                ticket, lambda spending: decide(self._counted(caps, spending), _clock_caution(caps, spending))
+                ticket, lambda spending: decide(self._counted(caps, spending), _caution(caps, spending))
             )
         except Unusable as problem:
             granted.clear()
@@ -215,7 +232,7 @@ class Budget:
     def _counted(self, caps: list[Cap], spending: Spending) -> list[Cap]:
         """What this process has spent counts against its budget, even if the file has been emptied."""
         own = ledger.most_spent()
-        ended = spending.ended | {"process": own}
+        ended = spending.ended | {"process": own + sum(self.batches.copy().values())}
         ended["kernel"] = max(ended["kernel"], own)
         running = spending.running | {"process": self._held_here()}
         return [cap._replace(spent=ended[cap.scope], held=running[cap.scope]) for cap in caps]
@@ -267,9 +284,16 @@ def _fit(
     return Reservation(min(tokens, request.max_tokens or tokens), price.fixed + tokens * price.per_token)
 
 
-def _clock_caution(caps: list[Cap], spending: Spending) -> str:
+def _caution(caps: list[Cap], spending: Spending) -> str:
     if not (spending.future_day and any(cap.scope in PERIODS for cap in caps)):
-        return ""
+        held = (
+            f"A batch counts at the most that it can cost until it is collected: {dollars(spending.batches)}"
+        )
+        return (
+            f"{held} on this machine. `%llm batches` collects those that are over."
+            if spending.batches
+            else ""
+        )
     return (
         f"The ledger has calls dated up to {spending.future_day}, so this machine's clock is or was wrong. "
         "They count as today's until then, or until `%llm storage clear calls`."

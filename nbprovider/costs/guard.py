@@ -23,15 +23,22 @@ class SpendGuard:
     async def admit(self, bound: float) -> None:
         """`bound` is the most that the call can cost. Waits while calls in flight may use up the room."""
         async with self._queue:
-            while self._in_flight and not self._is_closed and self._exposure(bound) > self.limit:
+            while self.must_wait(bound):
                 self._changed.clear()
                 await self._changed.wait()
             usual = self._measured_cost / self._measured if self._measured else 0.0
             if self._is_closed or self.spent + usual > self.limit or (bound and not self.limit):
                 self.has_refused = True
                 raise self._refusal()
-            self._in_flight += 1
-            self._bounds_in_flight += bound
+            self.enter(bound)
+
+    def must_wait(self, bound: float) -> bool:
+        return self._in_flight > 0 and not self._is_closed and self._exposure(bound) > self.limit
+
+    def enter(self, bounds: float, calls: int = 1) -> None:
+        """Without asking, for calls that are under way already."""
+        self._in_flight += calls
+        self._bounds_in_flight += bounds
 
     def leave(self, bound: float, call: Call | None, assumed_cost: float = 0.0) -> None:
         """`call` is None if nothing was sent. `assumed_cost` counts if it has no price."""

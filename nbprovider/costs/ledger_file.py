@@ -93,24 +93,31 @@ class LedgerFile:
 
     async def enter_if(self, ticket: Ticket, decide: Callable[[Spending], Call | None]) -> None:
         """No process enters a call between the sums that `decide` sees and its own. Raises `Unusable`."""
-        is_wanted, unwritten = True, self._unwritten
+        is_wanted = True
 
         def work(file: sqlite3.Connection) -> None:
-            self._write(file, unwritten)
-            with file:
-                file.execute("BEGIN IMMEDIATE")
-                if file.execute("SELECT 1 FROM running WHERE process != ?", (self.process,)).fetchone():
-                    self._recover(file)
-                if is_wanted and (call := decide(tables.spending(file, ticket.kernel))):
-                    tables.write(file, [Entry.of(ticket, call)])
+            if is_wanted and (call := decide(tables.spending(file, ticket.kernel))):
+                tables.write(file, [Entry.of(ticket, call)])
 
-        path = self.path
         try:
-            await self._writer.thread.do(lambda: self._use_writer(path, work))
+            await self.change(work)
         except BaseException:
             is_wanted = False
             self.add(ticket, None)
             raise
+
+    async def change(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        """In one transaction, after this process's entries. Raises `Unusable`."""
+        path, unwritten = self.path, self._unwritten
+
+        def transact(file: sqlite3.Connection) -> Result:
+            self._write(file, unwritten)
+            with file:
+                file.execute("BEGIN IMMEDIATE")
+                tables.lapse(file, self._presence.is_alive)
+                return work(file)
+
+        return await self._writer.thread.do(lambda: self._use_writer(path, transact))
 
     def catch_up(self) -> None:
         """Blocks a little, until this process's entries are written and dead processes' calls have ended."""
@@ -193,13 +200,14 @@ class LedgerFile:
             for _ in entries:
                 unwritten.popleft()
 
-    def _use_writer(self, path: Path, work: Callable[[sqlite3.Connection], None]) -> None:
+    def _use_writer(self, path: Path, work: Callable[[sqlite3.Connection], Result]) -> Result:
         try:
-            _use(self._writer, path, work)
+            result = _use(self._writer, path, work)
         except Unusable as failure:
             self._failure = str(failure)
             raise
         self._failure = ""
+        return result
 
     def _open_to_write(self, path: Path) -> sqlite3.Connection:
         with contextlib.ExitStack() as on_failure:

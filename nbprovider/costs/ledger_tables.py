@@ -16,13 +16,15 @@ from nbprovider.report import encodable
 from nbprovider.store.database import Layout
 
 LAYOUT = Layout(
-    version=1,
+    version=2,
     tables=(
         # Calls that have been sent and have not ended. `process` is a token of `Presence`.
         "running (process, number, kernel, by_worker, bound, record, PRIMARY KEY (process, number)) "
         "WITHOUT ROWID",
         "calls (started, process, number, kernel, by_worker, record, PRIMARY KEY (started, process, number)) "
         "WITHOUT ROWID",
+        # Batches whose calls are not known yet. Unlike a running call, one outlives its process.
+        "batches (token PRIMARY KEY, kernel, bound, record) WITHOUT ROWID",
         # What the calls of each local day came to, so that no cap or report has to read them all.
         f"totals (day, notebook, model, kernel, {', '.join(FIGURES)}, "
         "PRIMARY KEY (day, notebook, model, kernel)) WITHOUT ROWID",
@@ -70,6 +72,8 @@ class Spending(NamedTuple):
     running: dict[str, float]
     # The last day with a call, if that is after today.
     future_day: str | None = None
+    # The bounds of every process's batches. Nobody can wait for those, so they are part of `ended`.
+    batches: float = 0.0
 
 
 @functools.lru_cache(maxsize=1)
@@ -117,14 +121,36 @@ def lapse(file: sqlite3.Connection, is_alive: Callable[[int], bool]) -> None:
 def spending(file: sqlite3.Connection, kernel: str) -> Spending:
     """One statement, so that a call that ends meanwhile is counted once. A later day counts as today."""
     ended = "SELECT total(known_cost + bound) FROM totals WHERE"
-    *sums, own, everyones, future_day = file.execute(
+    *sums, own, everyones, future_day, own_batches, batches = file.execute(
         f"SELECT ({ended} kernel = ?1), ({ended} day >= ?2), ({ended} day >= ?3), "
         "(SELECT total(bound) FROM running WHERE kernel = ?1), (SELECT total(bound) FROM running), "
-        "(SELECT max(day) FROM totals WHERE day > ?2)",
+        "(SELECT max(day) FROM totals WHERE day > ?2), "
+        "(SELECT total(bound) FROM batches WHERE kernel = ?1), (SELECT total(bound) FROM batches)",
         (kernel, *map(first_day, PERIODS)),
     ).fetchone()
     running: dict[str, float] = {"kernel": own, "day": everyones, "month": everyones}
-    return Spending(dict(zip(("kernel", *PERIODS), sums, strict=True)), running, future_day)
+    spent = {
+        scope: calls + (own_batches if scope == "kernel" else batches)
+        for scope, calls in zip(("kernel", *PERIODS), sums, strict=True)
+    }
+    return Spending(spent, running, future_day, batches)
+
+
+def hold(file: sqlite3.Connection, token: str, kernel: str, whole: Call) -> None:
+    file.execute(
+        "INSERT INTO batches VALUES (?, ?, ?, ?)", (token, kernel, whole.most_cost, call_to_text(whole))
+    )
+
+
+def move_hold(file: sqlite3.Connection, token: str, kernel: str) -> None:
+    file.execute("UPDATE batches SET kernel = ? WHERE token = ?", (kernel, token))
+
+
+def end_hold(file: sqlite3.Connection, token: str, ticket: Ticket, calls: Sequence[Call]) -> bool:
+    """Within a transaction. False if it had ended already."""
+    if has_ended := file.execute("DELETE FROM batches WHERE token = ?", (token,)).rowcount > 0:
+        write(file, [Entry.of(ticket._replace(number=number), call) for number, call in enumerate(calls)])
+    return has_ended
 
 
 def totals(file: sqlite3.Connection, since_day: str, by: str) -> list[tuple[str, str, Bill]]:
@@ -143,7 +169,8 @@ def size(file: sqlite3.Connection) -> tuple[int, float]:
 
 
 def running_calls(file: sqlite3.Connection) -> list[Call]:
-    return [call_from_text(record) for (record,) in file.execute("SELECT record FROM running")]
+    query = "SELECT record FROM running UNION ALL SELECT record FROM batches"
+    return [call_from_text(record) for (record,) in file.execute(query)]
 
 
 def workers_calls(file: sqlite3.Connection, kernel: str, but_process: int) -> list[Call]:

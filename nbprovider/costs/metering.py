@@ -34,6 +34,13 @@ async def start_call(request: Request, route: Route, guard: SpendGuard | None = 
     return meter
 
 
+def assumed_cost(call: Call | None, route: Route) -> float:
+    """What a guard counts for a call that has no price."""
+    usage = call.usage if call and call.most_cost is None else None
+    rates = usage and assumed_rates(route, usage.input_tokens, time.time())
+    return rates.cost(usage) if rates and usage else 0.0
+
+
 class Meter:
     def __init__(self, request: Request, route: Route, guard: SpendGuard | None) -> None:
         self._request, self._route, self._guard = request, route, guard
@@ -46,14 +53,10 @@ class Meter:
     async def start(self) -> None:
         request, route = self._request, self._route
         if self._guard:
-            output = most_output_tokens(request, route) or _LONGEST_OUTPUT
-            output = output if request.max_tokens else min(output, _GUARDED_OUTPUT)
-            tokens = estimate_input(request) + bounds.most_searched_tokens(request, route)
-            counts = Usage(tokens, output, web_searches=bounds.most_searches(request, route))
-            self._guarded_bound = self._guarded_cost(counts)
+            self._guarded_bound = self.guarded_bound()
             await self._guard.admit(self._guarded_bound)
         try:
-            self._running = self._as_running()
+            self._running = self.as_running()
             self.max_tokens = await budget.reserve(request, route, self._ticket, self._running)
         except BaseException:
             ledger_file.add(self._ticket, None)
@@ -62,12 +65,21 @@ class Meter:
             raise
         self._started, self._clock = self._running.started, time.perf_counter()
 
+    def guarded_bound(self) -> float:
+        """What a guard takes the worst cost of the call for."""
+        request, route = self._request, self._route
+        output = most_output_tokens(request, route) or _LONGEST_OUTPUT
+        output = output if request.max_tokens else min(output, _GUARDED_OUTPUT)
+        tokens = estimate_input(request) + bounds.most_searched_tokens(request, route)
+        counts = Usage(tokens, output, web_searches=bounds.most_searches(request, route))
+        return self._guarded_cost(counts)
+
     async def settle(self) -> None:
         """After `end`. A pool kills its workers as soon as they have answered."""
         if self._ticket.by_worker:
             await ledger_file.written()
 
-    def _as_running(self) -> Call:
+    def as_running(self) -> Call:
         """What the ledger holds of the call, should this process be killed."""
         request, route = self._request, self._route
         tier, self._started = bounds.requested_tier(request, route), time.time()

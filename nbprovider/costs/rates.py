@@ -149,10 +149,10 @@ def _listed_rates(vendor: str, model: str, tier: str | None, period: int) -> lis
     standard = entry.prices
     layers = [[standard[0].prices, *in_force(standard)][-1] if isinstance(standard, list) else standard]
     if tier not in STANDARD_TIERS:
-        contexts = ({"service_tier": tier}, {"speed": tier})
+        contexts = ({"service_tier": tier}, {"speed": tier}, {"processing": tier})
         variants = in_force([each for each in entry.price_variants or () if each.when in contexts])
-        # The library would price a tier that it does not list as the standard one.
-        if not variants:
+        # The library would price a tier that it does not list as the standard one. A batch costs no more.
+        if not variants and tier != "batch":
             return []
         layers += reversed(variants)
     prices = {name: price for layer in layers for name, price in vars(layer).items() if price is not None}

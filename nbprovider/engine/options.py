@@ -139,6 +139,9 @@ class BulkOptions(Options, total=False):
     ]
     # One column for each. In a cell, `--vs`.
     models: Annotated[Sequence[str | None] | None, Option(kind=MODELS)]
+    batch: Annotated[
+        bool | None, Option("--batch", "With `--each`: use the provider's slow, cheap batch API.", SWITCH)
+    ]
     # With no budget, a job estimated above this is refused, and one that reaches it stops.
     max_estimate: Annotated[float | None, Option(kind=DOLLARS)]
     reasons: Annotated[bool | None, Option(kind=SWITCH)]

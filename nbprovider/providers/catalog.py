@@ -45,6 +45,8 @@ class Profile(NamedTuple):
     wire_at: Mapping[str, WireName] = {}
     # The wires on which it can search the web, if not on all. A request for that moves to the first.
     search_wires: tuple[WireName, ...] = ()
+    # The wires on which it takes batches.
+    batch_wires: tuple[WireName, ...] = ()
     # US dollars for 1,000 searches, where the price list has no figure for the model.
     search_fee: float = 10.0
     # The provider's id in genai-prices; `free` where tokens cost nothing.
@@ -65,6 +67,7 @@ _OPENAI_STYLE = _WHOLE_SCHEMAS | {
     "strict_chat_tools": True,
     "cache_minimum": 1024,
 }
+_OPENAI_WIRES: tuple[WireName, ...] = ("responses", "chat_completions")
 _NO_CACHE_KEY = {"prompt_cache_key": False}
 
 _ROWS = (
@@ -79,6 +82,7 @@ _ROWS = (
         headers_variable="OPENAI_CUSTOM_HEADERS",
         keys_url="https://platform.openai.com/api-keys",
         prices="openai",
+        batch_wires=_OPENAI_WIRES,
         search_wires=("responses",),
         quirks=_OPENAI_STYLE
         | {
@@ -101,6 +105,7 @@ _ROWS = (
         headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         keys_url="https://platform.claude.com/settings/keys",
         prices="anthropic",
+        batch_wires=("anthropic_messages",),
         search_wires=("anthropic_messages",),
         # Later versions of the search run in a code sandbox, and may then cite nothing.
         quirks=_WHOLE_SCHEMAS
@@ -191,6 +196,7 @@ _ROWS = (
         backend=ApiKey("GROQ_API_KEY"),
         address_variables={"GROQ_BASE_URL": "/openai/v1"},
         prices="groq",
+        batch_wires=("chat_completions",),
         quirks=_NO_CACHE_KEY,
     ),
     Profile(
@@ -283,6 +289,7 @@ _ROWS = (
         search_wires=("gemini_content",),
         search_fee=14.0,
         prices="google",
+        batch_wires=("gemini_content",),
         quirks=_NO_CACHE_KEY
         | {
             "call_signature_stand_in": "skip_thought_signature_validator",
@@ -303,7 +310,8 @@ _ROWS = (
         ),
         wire_at={"/deployments/[^/]+": "chat_completions"},
         prices="azure",
-        quirks=_OPENAI_STYLE,
+        batch_wires=_OPENAI_WIRES,
+        quirks=_OPENAI_STYLE | {"batch_path_prefix": ""},
     ),
     Profile(
         "ollama",
@@ -343,6 +351,7 @@ _ROWS = (
         CUSTOM,
         "Custom endpoint",
         backend=CustomEndpoint("OPENAI_COMPATIBLE_API_KEY", optional=True),
+        batch_wires=tuple(TRANSPORTS),
         quirks={"names_stop": None},
     ),
 )

@@ -77,6 +77,12 @@ class Store:
                 self._identity = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:12]
         self._can_buy: bool | None = None
 
+    @property
+    def owner(self) -> str:
+        """A digest of whose answers these are: the model, its address, its settings and its identity."""
+        whose = json.dumps([self._resolved, self._choice.route.base_url, self._identity], sort_keys=True)
+        return hashlib.sha256(whose.encode()).hexdigest()[:16]
+
     async def get(self, keys: Sequence[str]) -> dict[str, Reply]:
         """The replies that there are. Raises for a damaged one, rather than pay for it again unasked."""
         replies: dict[str, Reply] = {}
@@ -237,7 +243,8 @@ def clear_answers() -> None:
     """Delete the stored answers of every bulk run. Replay folders are left as they are."""
     from nbprovider.store import database
 
-    database.empty("answers", "outdated", "served")
+    # A batch that is still running keeps its rows, or they would be submitted again.
+    database.empty("answers", "outdated", "served", "batch_rows WHERE result IS NOT NULL")
     for place in [place for place in _unsaved if place[0] == database.store_path()]:
         del _unsaved[place]
 

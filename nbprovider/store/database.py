@@ -17,7 +17,7 @@ from nbprovider.store.disk import PATIENCE_SECONDS, DiskThread, Unusable
 Result = TypeVar("Result")
 
 # Version 1 had `answers` and `outdated`. Later versions only add tables.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TABLES = (
     "answers (key TEXT, resolved TEXT, record TEXT, PRIMARY KEY (key, resolved))",
     # The rows that a refresh has yet to buy again. Their old answers stay until then.
@@ -27,6 +27,9 @@ _TABLES = (
     "turns (id TEXT PRIMARY KEY, used_at REAL, record TEXT)",
     # The turns that `%llm reset` forgot, and the notebook that it ran in.
     "resets (turn TEXT, notebook TEXT, PRIMARY KEY (turn, notebook))",
+    "batches (token TEXT PRIMARY KEY, owner TEXT, record TEXT)",
+    # The rows that are in a batch. `result` is null until that is over.
+    "batch_rows (owner TEXT, key TEXT, token TEXT, result TEXT, taken INTEGER, PRIMARY KEY (owner, key))",
 )
 # Nobody waits for this: a write that outlasts a caller's patience goes on behind it.
 _BUSY_SECONDS = 3600.0
@@ -47,7 +50,7 @@ class Layout(NamedTuple):
 STORE = Layout(
     FORMAT_VERSION,
     _TABLES,
-    (),
+    ("rows_of_batch ON batch_rows (token)",),
     10_000,
     "The store of answers",
     "Restore it or move it aside. `import nbprovider; nbprovider.clear_answers()` starts an empty one.",
@@ -120,7 +123,9 @@ class Connection:
         try:
             if self._connection is None or self._opened != _file_identity(path):
                 self._close()
-                self._connection, self._opened = self._open(path), _file_identity(path)
+                # Noted first: a file that appears meanwhile is not the one that was opened.
+                self._opened = _file_identity(path)
+                self._connection = self._open(path)
             return work(self._connection)
         except (OSError, sqlite3.Error) as error:
             self._close()

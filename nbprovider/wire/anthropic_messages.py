@@ -22,6 +22,7 @@ from nbprovider.wire.thinking import UNKNOWN_MAX_OUTPUT, output_limit, thinking_
 
 DEFAULT_OUTPUT_LIMIT = UNKNOWN_MAX_OUTPUT
 ACCESS = encoding.Access("x-api-key", lambda quirks: {"anthropic-version": quirks.messages_version})
+BATCH_API = "anthropic_batches"
 # Later versions refuse sampling fields, even on the models that take them.
 _SAMPLING_VERSION = "2023-06-01"
 _SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}

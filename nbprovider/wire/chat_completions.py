@@ -18,6 +18,8 @@ from nbprovider.wire.stops import FAILURES, NO_REASON, STOPS
 from nbprovider.wire.target import Target
 
 ACCESS = encoding.Access()
+PATH = "/chat/completions"
+BATCH_API = "openai_batches"
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 # The addresses from which a finish reason has come.
 _naming_stops: set[str] = set()
@@ -58,7 +60,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
     _add_cache_controls(body, request, quirks)
     if request.web:
         allow_search(body, quirks)
-    return Encoded(f"{route.base_url}/chat/completions", body, {})
+    return Encoded(route.base_url + PATH, body, {})
 
 
 def function_tools(request: Request, quirks: Quirks) -> list[Json]:

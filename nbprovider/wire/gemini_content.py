@@ -19,6 +19,7 @@ from nbprovider.wire.quirks import Quirks
 from nbprovider.wire.target import Target
 
 ACCESS = encoding.Access("x-goog-api-key")
+BATCH_API = "gemini_batches"
 _SIGNATURE = "thoughtSignature"
 _CONTINUATION = "continuationToken"
 _BUDGETS = {"minimal": 512, "low": 1024, "medium": 8192}

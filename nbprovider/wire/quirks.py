@@ -29,6 +29,8 @@ class Quirks(NamedTuple):
     messages_version: str = "2023-06-01"
     fast_field: Literal["service_tier", "speed"] | None = None
     flex_tier: bool = False
+    # What goes before the wire's path, where a batch names its endpoint.
+    batch_path_prefix: str = "/v1"
 
     # Input and output
     images: bool = True

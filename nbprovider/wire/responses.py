@@ -19,6 +19,8 @@ from nbprovider.wire.target import Target
 from nbprovider.wire.thinking import output_limit
 
 ACCESS = encoding.Access()
+PATH = "/responses"
+BATCH_API = "openai_batches"
 _LAST_EVENTS = tuple(f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled"))
 _ITEM_KINDS = {"message": Text, "reasoning": Reasoning, "function_call": ToolCall}
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -73,7 +75,7 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
             options["ttl"] = "12h"
         if request.compare_with and quirks.cache_diagnostics and request.cache != "off":
             options["comparison_response_id"] = request.compare_with
-    return Encoded(f"{route.base_url}/responses", body, {})
+    return Encoded(route.base_url + PATH, body, {})
 
 
 def cache_rules(quirks: Quirks) -> CacheRules:

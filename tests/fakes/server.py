@@ -7,6 +7,7 @@ from functools import partial
 
 from tests.fakes import errors, shapes
 from tests.fakes.answer import Delta, plan
+from tests.fakes.batches import Batches
 from tests.fakes.cache import PromptCache
 from tests.fakes.connection import Listener
 from tests.fakes.credentials import authenticate, check_headers
@@ -41,6 +42,7 @@ class FakeServer:
         self.issued = {}  # by item or call id: what must come back with it
         self.answered = {}  # by reply id: its request
         self.paused = False  # whether the last answer is a turn that may be sent back
+        self.batches = Batches(self)
         self._cache = PromptCache()
         self._steps = deque()
         self._releases = 0
@@ -127,6 +129,8 @@ class FakeServer:
                 check_headers(self.host, seen)
             return None
         check_headers(self.host, seen)
+        if self.batches.serves(seen):
+            return self.batches
         if seen.body:
             parse(seen)
         scripted = (step for suffix, step in self.routes.items() if seen.path.endswith(suffix))

@@ -1,0 +1,1 @@
+"""Buying a job's rows through a provider's batch API."""

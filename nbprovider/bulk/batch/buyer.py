@@ -1,0 +1,335 @@
+"""A job's rows, bought in batches: join those that run, submit the rest, wait, and take the results."""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from itertools import islice
+from typing import NamedTuple
+
+from nbprovider.bulk.backlog import BATCH_ROWS, Backlog
+from nbprovider.bulk.batch import results
+from nbprovider.bulk.batch.judging import Judge
+from nbprovider.bulk.batch.lifecycle import Lifecycle, is_gone
+from nbprovider.bulk.batch.packing import MOST_ROWS, Packer
+from nbprovider.bulk.batch.remote import Remote
+from nbprovider.bulk.batch.results import RowResult
+from nbprovider.bulk.outcomes import Outcomes
+from nbprovider.bulk.prompts import Row, RowPrompts
+from nbprovider.bulk.recall import Recall
+from nbprovider.bulk.renewal import Renewal
+from nbprovider.context.described import count
+from nbprovider.costs import holds
+from nbprovider.costs.call_records import call_from_text
+from nbprovider.costs.metering import assumed_cost
+from nbprovider.errors import (
+    BudgetExceeded,
+    ContextOverflow,
+    InputError,
+    NbProviderError,
+    ProviderError,
+    RateLimited,
+    Unavailable,
+    Unreachable,
+    UnreadableResponse,
+)
+from nbprovider.report import shorten
+from nbprovider.store import batches as journal
+from nbprovider.store.answers import Store
+from nbprovider.store.batches import Batch
+
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 5.0, 60.0
+_POLL_GROWTH = 1.3
+# Providers have been seen to deny a batch for a moment, and then find it.
+_MOST_DENIALS = 5
+_PASSING = (RateLimited, Unavailable, Unreachable, UnreadableResponse)
+
+
+class Awaited(NamedTuple):
+    batch: Batch
+    # Those of this job, by key.
+    rows: dict[str, Row]
+
+
+class Buyer:
+    def __init__(
+        self,
+        prompts: RowPrompts,
+        backlog: Backlog,
+        recall: Recall,
+        renewal: Renewal,
+        outcomes: Outcomes,
+        store: Store,
+    ) -> None:
+        self._backlog, self._recall, self._renewal, self._outcomes = backlog, recall, renewal, outcomes
+        self._common, self._store, self._prompt = prompts.common, store, prompts.body_digest
+        self._judge = Judge(prompts, backlog, outcomes, store)
+        self._lifecycle = Lifecycle(Remote(self._common.choice.config, self._common.choice.route))
+        self._unsent: dict[str, Row] = {}
+        # By token.
+        self._awaited: dict[str, Awaited] = {}
+        self._taken: set[str] = set()
+        self._denials: Counter[str] = Counter()
+        self._failed_submissions = 0
+        # How many rows the account's queue is thought to hold.
+        self._queue_rows = math.inf
+        self._held_back_by = self._trouble = ""
+        self._is_submitting = False
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._lifecycle.notes)
+
+    @property
+    def awaited_rows(self) -> int:
+        return sum(len(rows) for _, rows in list(self._awaited.values()))
+
+    @property
+    def status(self) -> str:
+        batches, name = [batch for batch, _ in list(self._awaited.values())], self._lifecycle.remote.name
+        if self._is_submitting or not batches:
+            return self._trouble or f"Submitting to {name}…"
+        total, finished = sum(batch.rows for batch in batches), sum(batch.finished for batch in batches)
+        states = dict.fromkeys((batch.state or batch.stage).replace("_", " ") for batch in batches)
+        said = f"Waiting for {_named(batches)} at {name}: {', '.join(states)}, "
+        said += f"{finished:,} of {total:,} requests finished." if finished else f"{count(total, 'request')}."
+        said += " It can take a day. Stop leaves it running, and the same job collects it."
+        return " ".join(filter(None, [said, self._unsent_status(), self._trouble]))
+
+    @property
+    def left_running(self) -> str:
+        """For a job that has stopped."""
+        if not (batches := [batch for batch, _ in list(self._awaited.values()) if batch.may_be_running]):
+            return ""
+        return (
+            f"{count(sum(batch.rows for batch in batches), 'request')} left running in {_named(batches)}. "
+            "Run the same job with --batch to collect them, or see `%llm batches`."
+        )
+
+    async def collect_for_live_job(self) -> None:
+        """Takes what earlier batches have bought, and refuses to buy again what they are still buying."""
+        await self._take_backlog()
+        async with journal.exclusively():
+            await self._join()
+            await self._advance_all(patient=False)
+        if self._awaited:
+            raise InputError(
+                f"{count(self.awaited_rows, 'row')} of this job would be paid for twice, live and in "
+                f"{_named([batch for batch, _ in self._awaited.values()])}. Nothing was sent.",
+                "Add --batch to wait for them, or run `%llm batches cancel ID` first.",
+            )
+        self._return_backlog()
+
+    async def join_earlier(self) -> None:
+        """Takes out of the backlog the rows that are in a batch already."""
+        if await journal.with_rows(self._store.owner):
+            await self._take_backlog()
+            async with journal.exclusively():
+                await self._join()
+            self._return_backlog()
+
+    async def run(self, check_cost: Callable[[], Awaitable[None]]) -> None:
+        """Whatever stops the submitting, the batches that are paid for are waited for."""
+        judge, seconds, is_first_look = self._judge, FIRST_POLL_SECONDS, True
+        try:
+            await check_cost()
+            await self._take_backlog()
+        except BudgetExceeded as refusal:
+            judge.error = refusal
+        while self._awaited or (self._unsent and not judge.error):
+            if not is_first_look:
+                await asyncio.sleep(seconds)
+                seconds = min(seconds * _POLL_GROWTH, LONGEST_POLL_SECONDS)
+            async with journal.exclusively():
+                self._trouble = ""
+                await self._advance_all(patient=True, is_first_look=is_first_look)
+                await self._join()
+                if await self._submit_all():
+                    seconds = FIRST_POLL_SECONDS
+            is_first_look = False
+        if judge.error and self._outcomes.left:
+            raise judge.error
+        if not self._outcomes.done and (error := judge.faults.shared_by_all()):
+            raise error
+
+    async def _take_backlog(self) -> None:
+        self._unsent |= {row.key: row async for row in self._backlog}
+
+    def _return_backlog(self) -> None:
+        self._backlog.waiting.extend(self._unsent.values())
+        self._unsent = {}
+
+    async def _join(self) -> None:
+        """Rows that an earlier run or another process has submitted are awaited, and not sent."""
+        for batch in await journal.with_rows(self._store.owner) if self._unsent else ():
+            if batch.token in self._awaited or batch.token in self._taken:
+                continue
+            keys = await journal.keys_of(batch, taken_too=not self._common.options.get("fresh"))
+            if rows := {key: self._unsent.pop(key) for key in keys if key in self._unsent}:
+                self._awaited[batch.token] = Awaited(batch, rows)
+                if not batch.is_over:
+                    await holds.take_over(batch.token, call_from_text(batch.call))
+                if guard := self._common.guard:
+                    guard.enter(len(rows) * batch.guarded_cost, len(rows))
+
+    async def _advance_all(self, *, patient: bool, is_first_look: bool = True) -> None:
+        for token, (batch, rows) in list(self._awaited.items()):
+            batch = await journal.get(token) or batch
+            self._awaited[token] = Awaited(batch, rows)
+            try:
+                await self._lifecycle.advance(batch)
+                self._denials.pop(token, None)
+            except ProviderError as error:
+                self._bear(error, batch, patient=patient)
+            if batch.is_over:
+                # Running a job again after a cancel asks for the rest.
+                batch.is_cancelled &= not is_first_look
+                await self._take(batch, rows)
+
+    def _bear(self, error: ProviderError, batch: Batch, *, patient: bool) -> None:
+        """A wait of hours must outlast a lost network."""
+        self._trouble = f"Trying again: {shorten(error.cause, 160)}"
+        self._denials[batch.token] += is_gone(error)
+        if patient and (isinstance(error, _PASSING) or 0 < self._denials[batch.token] < _MOST_DENIALS):
+            return
+        if is_gone(error):
+            error.remedy = (
+                f"Batch {batch.name} is too old, or was submitted with another account's key. "
+                f"`%llm batches cancel {batch.name}` gives it up, and its rows can then be bought again."
+            )
+        raise error
+
+    async def _take(self, batch: Batch, rows: dict[str, Row]) -> None:
+        found, guard, settled = await journal.take(batch, rows), self._common.guard, []
+        if batch.id and len(found) < len(rows):
+            # Another process may have taken them.
+            await self._renewal.load()
+        unstored = {row.key for row in await self._unstored([rows[key] for key in rows if key not in found])}
+        for key, row in rows.items():
+            result = results.from_json(found[key], batch) if key in found else RowResult()
+            self._outcomes.bill.add(filter(None, [result.call]))
+            if guard:
+                guard.leave(
+                    batch.guarded_cost, result.call, assumed_cost(result.call, self._common.choice.route)
+                )
+            if key not in found and key not in unstored:
+                continue
+            if await self._judge.settles(row, result, batch):
+                settled.append(key)
+            else:
+                self._unsent[key] = row
+        if not self._store.problems:
+            # An answer that must be mended stays until the batch that asks for that replaces it.
+            await journal.remove(batch, [*settled, *(key for key in found if not found[key]["reply"])])
+        del self._awaited[batch.token]
+        self._taken.add(batch.token)
+        if not batch.is_queue_full:
+            self._queue_rows *= 1.25 if batch.id else 1
+        elif found and not self._shrink_queue(batch.rows):
+            self._judge.error = results.from_json(next(iter(found.values())), batch).error
+
+    def _shrink_queue(self, refused_rows: int) -> bool:
+        """False if there is nothing smaller to try."""
+        self._queue_rows = min(self._queue_rows, max(self.awaited_rows, refused_rows // 2, 1))
+        return refused_rows > 1 or bool(self._awaited)
+
+    async def _unstored(self, rows: list[Row]) -> list[Row]:
+        """Settles those that another job has bought since they were planned."""
+        rest = []
+        for start in range(0, len(rows), BATCH_ROWS):
+            found = await self._recall.find(some := rows[start : start + BATCH_ROWS])
+            for position, answer in found.items():
+                self._outcomes.succeed(position, *answer)
+            rest += [row for row in some if row.position not in found]
+        return rest
+
+    async def _submit_all(self) -> bool:
+        """Whether any batch was submitted."""
+        before, self._held_back_by = len(self._awaited), ""
+        try:
+            while self._unsent and not self._judge.error and await self._submit_one():
+                pass
+        except BudgetExceeded as refusal:
+            # The batches that are running will cost less than is held for them.
+            self._held_back_by = "the budget"
+            self._judge.error = None if self._awaited else refusal
+        return len(self._awaited) > before
+
+    async def _submit_one(self) -> bool:
+        """Whether another may follow at once."""
+        if (room := int(min(MOST_ROWS, self._queue_rows - self.awaited_rows))) < 1:
+            self._held_back_by = "the account's queue"
+            return False
+        await self._common.choice.confirm(testing=False)
+        packer = await Packer.start(self._lifecycle.remote, self._common.guard)
+        is_full = await self._fill(packer, room)
+        self._held_back_by = packer.held_back_by
+        if not packer.lines:
+            return not is_full
+        batch, rows = (
+            packer.batch(self._store.owner, self._prompt),
+            {k: self._unsent.pop(k) for k in packer.lines},
+        )
+        self._awaited[batch.token], self._is_submitting = Awaited(batch, rows), True
+        try:
+            await self._renewal.record_refresh()
+            await self._lifecycle.submit(batch, packer.lines, packer.headers)
+        except NbProviderError as error:
+            if not isinstance(error, ProviderError) and not batch.is_over:
+                del self._awaited[batch.token]
+                raise
+            await self._after_failed_submission(error, batch, rows)
+            return False
+        finally:
+            self._is_submitting = False
+        self._failed_submissions = 0
+        return not self._held_back_by
+
+    async def _fill(self, packer: Packer, room: int) -> bool:
+        """Whether a row had to be left for another batch."""
+        keys = list(islice(self._unsent, room))
+        for start in range(0, len(keys), BATCH_ROWS):
+            some = [self._unsent[key] for key in keys[start : start + BATCH_ROWS]]
+            unstored = await self._unstored(some)
+            for row in {*some} - {*unstored}:
+                del self._unsent[row.key]
+            for row in unstored:
+                try:
+                    plan = self._judge.plan(row)
+                    if not packer.lines:
+                        packer.squeeze(plan, len(self._unsent), self._judge.enough_tokens)
+                    if not await packer.add(row.key, plan):
+                        return True
+                except (InputError, ContextOverflow) as error:
+                    self._outcomes.fail(self._unsent.pop(row.key).position, error.cause)
+            await asyncio.sleep(0)
+        return False
+
+    async def _after_failed_submission(
+        self, error: NbProviderError, batch: Batch, rows: dict[str, Row]
+    ) -> None:
+        self._trouble = f"Trying again: {shorten(error.cause, 160)}"
+        if batch.is_over:
+            await self._take(batch, rows)
+        if (
+            isinstance(error, RateLimited | ContextOverflow)
+            and batch.is_over
+            and self._shrink_queue(batch.rows)
+        ):
+            return
+        self._failed_submissions += 1
+        is_passing = isinstance(error, _PASSING) or not batch.is_over
+        if not is_passing or self._failed_submissions > self._common.choice.config.max_retries:
+            self._judge.error = error
+
+    def _unsent_status(self) -> str:
+        if not (self._unsent and self._held_back_by):
+            return ""
+        said = (
+            f"Not submitted yet: {count(len(self._unsent), 'row')}, for want of room in {self._held_back_by}."
+        )
+        return said if "queue" in self._held_back_by else f"{said} A low --max-tokens lets more go at once."
+
+
+def _named(batches: list[Batch]) -> str:
+    return f"batch {batches[0].name}" if len(batches) == 1 else f"{len(batches):,} batches"
