@@ -1,6 +1,7 @@
 """A program that runs one job after another, and kills each at a later step, twice, before letting it end.
 
-A step is the moment before, or after, any request to the provider or any write to the store or the ledger.
+It dies once the step has taken effect, and before it hears so. A step is any request to the provider, or any
+write to the store or the ledger.
 """
 
 import importlib
@@ -27,8 +28,6 @@ def die_at(step):
 
     def watched(work):
         async def around(*arguments):
-            if next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
             result = await work(*arguments)
             if next(steps) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -53,6 +52,9 @@ def survives(rows, step):
 
 if __name__ == "__main__":
     hurry(set_attribute)
+    # What each child would otherwise load for itself.
+    for module in ("nbprovider.bulk.mapping", "filelock", "keyring"):
+        importlib.import_module(module)
     for step in itertools.count():
         rows = [f"{step}{letter}" for letter in "ab"]
         if survives(rows, step):

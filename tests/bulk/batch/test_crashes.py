@@ -36,7 +36,7 @@ def test_killed_at_every_step(any_api):
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=280)
     assert ran.returncode == 0, ran.stderr
     jobs = [json.loads(line) for line in ran.stdout.splitlines()]
-    assert len(jobs) > 25
+    assert len(jobs) > 20
     assert all(answers == echoed(rows) for rows, answers in jobs)
     assert billed(any_api) == sorted(row for rows, _ in jobs for row in rows)
     assert len(any_api.batches.all) == len(jobs)

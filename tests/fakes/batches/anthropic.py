@@ -75,7 +75,7 @@ def cancel(service, seen, id):
 def delete(service, seen, id):
     require((batch := service.find(id)).is_over, "A batch must have ended to be deleted.")
     batch.is_deleted = True
-    return as_json({"id": id, "type": "message_batch_deleted"})
+    return as_json({"id": id, "message_batch_id": id, "type": "message_batch_deleted"})
 
 
 def list_batches(service, seen):
