@@ -119,6 +119,10 @@ class Job:
         scaled = f"; scaled up from {demand.sampled:,} rows" if demand.sampled else ""
         return projection._replace(basis=projection.basis + scaled)
 
+    async def has_batch_rows(self) -> bool:
+        """Whether an earlier batch may hold rows of this job."""
+        return bool(self._route) and await batches.has_rows(self.store.owner, self.prompts.body_digest)
+
     def result(self) -> Any:
         """Rows that failed, or were not reached, are missing values."""
         return assemble(self.rows.data, list(self.outcomes.values), self.task.options.get("type"))
@@ -129,7 +133,7 @@ class Job:
             if self._in_batches:
                 await self._buy_in_batches(self._route)
                 return
-            if await batches.has_rows(self.store.owner, self.prompts.body_digest):
+            if await self.has_batch_rows():
                 await self._buyer().collect_for_live_job()
         await self._begin()
         await self.sender.run()

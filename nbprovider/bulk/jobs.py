@@ -165,6 +165,10 @@ class Jobs:
             if demand.requests:
                 choice = job.prompts.common.choice
                 await check_access(choice.config, choice.route)
+        for job in self.all:
+            # What a batch has bought is always collected. Each job then checks the cost of its other rows.
+            if self.options.get("batch") and await job.has_batch_rows():
+                return
         if first.guard and (projection := self.project(demands)):
             check_estimate(projection, first.guard.limit, 1, first.prompts.cache_hints)
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
+from nbprovider.bulk.batch import waiting
 from nbprovider.bulk.job import Job
 from nbprovider.bulk.jobs import Jobs
 from nbprovider.bulk.mistakes import reference
@@ -30,7 +31,7 @@ class TextProgress:
         self._interval = _UPDATE_SECONDS if redraws else _LOG_SECONDS
         self._started = time.monotonic()
         self._due = self._started + self._interval
-        self._line_length = 0
+        self._line_length, self._last_logged = 0, ""
 
     @property
     def _job(self) -> Job:
@@ -40,7 +41,8 @@ class TextProgress:
         if (now := time.monotonic()) >= self._due:
             self._due = now + self._interval
             line = _SEPARATOR.join([*self._counts(), *self._pace(now), self._spend()])
-            self._draw(line, _SEPARATOR.join(filter(None, [self._jobs.current_name, self._status()])))
+            status = _SEPARATOR.join(filter(None, [self._jobs.current_name, self._status()]))
+            self._draw(line, self._batch_status() or status)
 
     def finish(self, blocks: Sequence[Block] = (), *, stopped: bool = False) -> None:
         """`blocks` go below the reasons of the failures."""
@@ -50,7 +52,7 @@ class TextProgress:
         line = _SEPARATOR.join([*[ending] * stopped, *self._counts(), *unreached, self._spend()])
         reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(outcomes)]
         body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *blocks]
-        body += filter(None, (job.batches.left_running for job in jobs.all if job.batches))
+        body += waiting.left_running([job.batches.outstanding for job in jobs.all if job.batches])
         said = sum((Counter(dict(job.sender.notices)) for job in jobs.all), Counter[str]())
         notices = [f"{text} (×{times:,})" for text, times in said.items()]
         notes = dict.fromkeys(note for job in jobs.all for note in job.prompts.notes)
@@ -61,7 +63,11 @@ class TextProgress:
         if self._redraws:
             self._redraw(_SEPARATOR.join(filter(None, [line, status])))
         else:
-            self._write(report_text(line) + "\n")
+            # A wait of hours would fill a log with one line.
+            said = report_text(_SEPARATOR.join(filter(None, [line, self._batch_status()]))) + "\n"
+            if said != self._last_logged:
+                self._write(said)
+            self._last_logged = said
 
     def _draw_summary(self, line: str, body: Sequence[Block], small_print: Sequence[str]) -> None:
         if self._line_length:
@@ -90,18 +96,23 @@ class TextProgress:
         """Stored rows take no time, so they are left out of the rate."""
         began, outcomes = self._jobs.began, self._jobs.outcomes
         left, asked = outcomes.left, outcomes.done + outcomes.failed - outcomes.reused
-        if began is None or asked <= 0 or now <= began or self._jobs.all[0].task.options.get("batch"):
+        if began is None or asked <= 0 or now <= began or self._jobs.options.get("batch"):
             return []
         rate = asked / (now - began)
         speed = f"{rate:,.{1 if rate < 10 else 0}f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"
         return [speed, f"{_span(left / rate)} left"]
 
+    def _batch_status(self) -> str:
+        """Jobs that buy in batches run at once."""
+        buyers = [job.batches for job in self._jobs.all if job.batches and job.began]
+        if not (buyers and self._jobs.options.get("batch")):
+            return ""
+        return waiting.status([buyer.outstanding for buyer in buyers])
+
     def _status(self) -> str:
         job, delay = self._job, self._job.sender.delay
         if job.began is None:
             return "Looking for stored answers…"
-        if job.batches and job.task.options.get("batch"):
-            return job.batches.status
         if job.sender.error:
             return "Stopping. The requests in flight are paid for, so they may finish. Stop cuts them."
         if job.pacer.paused:

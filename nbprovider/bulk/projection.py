@@ -140,7 +140,8 @@ def combined(projections: Sequence[Projection | None]) -> Projection | None:
     requests, basis = sum(part.requests for part in parts), "; ".join({part.basis: None for part in parts})
     cost = sum(part.cost or part.assumed_cost for part in parts)
     if all(part.cost is not None for part in parts):
-        return parts[0]._replace(requests=requests, cost=cost, basis=basis)
+        batched = sum(part.batch_cost or 0.0 for part in parts) * all(part.batch_cost for part in parts)
+        return parts[0]._replace(requests=requests, cost=cost, basis=basis, batch_cost=batched or None)
     assumptions = "; ".join({part.assumption: None for part in parts if part.assumption})
     return Projection(requests, None, basis, cost, assumptions or "the prices that are known")
 

@@ -70,6 +70,10 @@ class Batch:
         return self.id or self.label
 
     @property
+    def shown_state(self) -> str:
+        return (self.state or self.stage).replace("_", " ")
+
+    @property
     def may_be_running(self) -> bool:
         return self.stage in ("unconfirmed", "running")
 

@@ -14,6 +14,7 @@ from nbprovider.bulk.batch.lifecycle import Lifecycle, is_gone
 from nbprovider.bulk.batch.packing import MOST_ROWS, Packer
 from nbprovider.bulk.batch.remote import Remote
 from nbprovider.bulk.batch.results import RowResult
+from nbprovider.bulk.batch.waiting import QUEUE, Outstanding, named
 from nbprovider.bulk.outcomes import Outcomes
 from nbprovider.bulk.prompts import Row, RowPrompts
 from nbprovider.bulk.recall import Recall
@@ -45,6 +46,10 @@ _MOST_DENIALS = 5
 _PASSING = (RateLimited, Unavailable, Unreachable, UnreadableResponse)
 
 
+# The jobs of this process that are buying in batches just now.
+_buying: "set[Buyer]" = set()
+
+
 class Awaited(NamedTuple):
     batch: Batch
     # Those of this job, by key.
@@ -74,7 +79,6 @@ class Buyer:
         # How many rows the account's queue is thought to hold.
         self._queue_rows = math.inf
         self._held_back_by = self._trouble = ""
-        self._is_submitting = False
 
     @property
     def notes(self) -> list[str]:
@@ -85,26 +89,10 @@ class Buyer:
         return sum(len(rows) for _, rows in list(self._awaited.values()))
 
     @property
-    def status(self) -> str:
-        batches, name = [batch for batch, _ in list(self._awaited.values())], self._lifecycle.remote.name
-        if self._is_submitting or not batches:
-            return self._trouble or f"Submitting to {name}…"
-        total, finished = sum(batch.rows for batch in batches), sum(batch.finished for batch in batches)
-        states = dict.fromkeys((batch.state or batch.stage).replace("_", " ") for batch in batches)
-        said = f"Waiting for {_named(batches)} at {name}: {', '.join(states)}, "
-        said += f"{finished:,} of {total:,} requests finished." if finished else f"{count(total, 'request')}."
-        said += " It can take a day. Stop leaves it running, and the same job collects it."
-        return " ".join(filter(None, [said, self._unsent_status(), self._trouble]))
-
-    @property
-    def left_running(self) -> str:
-        """For a job that has stopped."""
-        if not (batches := [batch for batch, _ in list(self._awaited.values()) if batch.may_be_running]):
-            return ""
-        return (
-            f"{count(sum(batch.rows for batch in batches), 'request')} left running in {_named(batches)}. "
-            "Run the same job with --batch to collect them, or see `%llm batches`."
-        )
+    def outstanding(self) -> Outstanding:
+        """The caller's thread may ask."""
+        batches = [batch for batch, _ in list(self._awaited.values())]
+        return Outstanding(batches, len(self._unsent), self._held_back_by, self._trouble)
 
     async def collect_for_live_job(self) -> None:
         """Takes what earlier batches have bought, and refuses to buy again what they are still buying."""
@@ -115,7 +103,7 @@ class Buyer:
         if self._awaited:
             raise InputError(
                 f"{count(self.awaited_rows, 'row')} of this job would be paid for twice, live and in "
-                f"{_named([batch for batch, _ in self._awaited.values()])}. Nothing was sent.",
+                f"{named([batch for batch, _ in self._awaited.values()])}. Nothing was sent.",
                 "Add --batch to wait for them, or run `%llm batches cancel ID` first.",
             )
         self._return_backlog()
@@ -130,12 +118,27 @@ class Buyer:
 
     async def run(self, check_cost: Callable[[], Awaitable[None]]) -> None:
         """Whatever stops the submitting, the batches that are paid for are waited for."""
-        judge, seconds, is_first_look = self._judge, FIRST_POLL_SECONDS, True
+        judge = self._judge
         try:
             await check_cost()
             await self._take_backlog()
         except BudgetExceeded as refusal:
             judge.error = refusal
+        _buying.add(self)
+        try:
+            await self._buy()
+        finally:
+            _buying.remove(self)
+            # The jobs that share the guard would wait for ever for the room that these hold.
+            if self._awaited and self._common.guard:
+                self._common.guard.close()
+        if judge.error and self._outcomes.left:
+            raise judge.error
+        if not self._outcomes.done and (error := judge.faults.shared_by_all()):
+            raise error
+
+    async def _buy(self) -> None:
+        judge, seconds, is_first_look = self._judge, FIRST_POLL_SECONDS, True
         while self._awaited or (self._unsent and not judge.error):
             if not is_first_look:
                 await asyncio.sleep(seconds)
@@ -147,10 +150,6 @@ class Buyer:
                 if await self._submit_all():
                     seconds = FIRST_POLL_SECONDS
             is_first_look = False
-        if judge.error and self._outcomes.left:
-            raise judge.error
-        if not self._outcomes.done and (error := judge.faults.shared_by_all()):
-            raise error
 
     async def _take_backlog(self) -> None:
         self._unsent |= {row.key: row async for row in self._backlog}
@@ -252,15 +251,17 @@ class Buyer:
         except BudgetExceeded as refusal:
             # The batches that are running will cost less than is held for them.
             self._held_back_by = "the budget"
-            self._judge.error = None if self._awaited else refusal
+            self._judge.error = None if any(buyer.awaited_rows for buyer in _buying) else refusal
         return len(self._awaited) > before
 
     async def _submit_one(self) -> bool:
         """Whether another may follow at once."""
         if (room := int(min(MOST_ROWS, self._queue_rows - self.awaited_rows))) < 1:
-            self._held_back_by = "the account's queue"
+            self._held_back_by = QUEUE
             return False
         await self._common.choice.confirm(testing=False)
+        if self._common.guard and not self._outcomes.bill.count:
+            self._common.guard.expect_other_calls()
         packer = await Packer.start(self._lifecycle.remote, self._common.guard)
         is_full = await self._fill(packer, room)
         self._held_back_by = packer.held_back_by
@@ -270,7 +271,7 @@ class Buyer:
             packer.batch(self._store.owner, self._prompt),
             {k: self._unsent.pop(k) for k in packer.lines},
         )
-        self._awaited[batch.token], self._is_submitting = Awaited(batch, rows), True
+        self._awaited[batch.token] = Awaited(batch, rows)
         try:
             await self._renewal.record_refresh()
             await self._lifecycle.submit(batch, packer.lines, packer.headers)
@@ -280,8 +281,6 @@ class Buyer:
                 raise
             await self._after_failed_submission(error, batch, rows)
             return False
-        finally:
-            self._is_submitting = False
         self._failed_submissions = 0
         return not self._held_back_by
 
@@ -321,15 +320,3 @@ class Buyer:
         is_passing = isinstance(error, _PASSING) or not batch.is_over
         if not is_passing or self._failed_submissions > self._common.choice.config.max_retries:
             self._judge.error = error
-
-    def _unsent_status(self) -> str:
-        if not (self._unsent and self._held_back_by):
-            return ""
-        said = (
-            f"Not submitted yet: {count(len(self._unsent), 'row')}, for want of room in {self._held_back_by}."
-        )
-        return said if "queue" in self._held_back_by else f"{said} A low --max-tokens lets more go at once."
-
-
-def _named(batches: list[Batch]) -> str:
-    return f"batch {batches[0].name}" if len(batches) == 1 else f"{len(batches):,} batches"

@@ -74,7 +74,7 @@ async def _bring_up_to_date(batch: Batch) -> list[str]:
 
 
 async def _row(batch: Batch) -> tuple[str, ...]:
-    state = (batch.state or batch.stage).replace("_", " ")
+    state = batch.shown_state
     if batch.is_over and (waiting := len(await journal.keys_of(batch, taken_too=False))):
         state += f"; {waiting:,} saved for its job"
     notebook = (call_from_text(batch.call).notebook or "").replace("\\", "/").rpartition("/")[2]

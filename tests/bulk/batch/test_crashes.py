@@ -47,7 +47,7 @@ def test_killed_at_every_step(any_api):
 
 def test_a_stopped_job_says_what_runs_and_the_same_job_collects_it(any_api, capsys):
     leave_running(any_api, ROWS)
-    assert "3 requests left running in batch" in capsys.readouterr().err
+    assert "3 requests left running in" in capsys.readouterr().err
     assert map("@row", ["d", *ROWS[::-1]], batch=True) == echoed("dcba")
     assert billed(any_api) == [*ROWS, "d"]
 

@@ -90,6 +90,13 @@ def test_short_answers_let_more_rows_go_at_once_and_a_long_one_is_not_lost(price
     assert [len(batch.lines) for batch in priced.batches.all] == [24, 276, 1]
 
 
+@pytest.mark.parametrize("budget", [None, 0.2])
+def test_passes_share_the_limit_and_wait_for_each_others_room(priced, budget):
+    set_budget(budget)
+    assert map("@row", range(20), repeat=3, batch=True) == ["ok"] * 20
+    assert len(priced.batches.billed) == 60
+
+
 def test_a_running_batch_counts_against_a_saved_cap_in_every_process(priced):
     set_budget(1, per="month")
     leave_running(priced, range(10), max_tokens=10_000 - 1)
