@@ -148,6 +148,11 @@ async def keys_of(batch: Batch, *, taken_too: bool) -> list[str]:
     return [key for (key,) in await _using(writer.run(query, batch.token, taken_too))]
 
 
+async def taken_keys(batch: Batch) -> list[str]:
+    query = "SELECT key FROM batch_rows WHERE token = ? AND taken"
+    return [key for (key,) in await _using(writer.run(query, batch.token))]
+
+
 async def take(batch: Batch, keys: Iterable[str]) -> dict[str, Json]:
     """They stay until `remove`, and are marked: the taker may die with them stored, or not."""
     query = f"UPDATE batch_rows SET taken = 1 WHERE {_THESE_ROWS}"

@@ -170,6 +170,14 @@ class Buyer:
                     await holds.take_over(batch.token, call_from_text(batch.call))
                 if guard := self._common.guard:
                     guard.enter(len(rows) * batch.guarded_cost, len(rows))
+            elif batch.is_over:
+                await self._remove_stored(batch)
+
+    async def _remove_stored(self, batch: Batch) -> None:
+        """A job that is killed as it takes its results leaves them in the journal as well as in the store."""
+        stored = await self._store.get(taken) if (taken := await journal.taken_keys(batch)) else {}
+        if keys := [key for key, reply in stored.items() if (reply.bought_at or 0) >= int(batch.created)]:
+            await journal.remove(batch, keys)
 
     async def _advance_all(self, *, patient: bool, is_first_look: bool = True) -> None:
         for token, (batch, rows) in list(self._awaited.items()):

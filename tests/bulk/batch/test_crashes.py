@@ -33,7 +33,7 @@ ROWS = ["a", "b", "c"]
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks a process for each step")
 def test_killed_at_every_step(any_api):
     command = [sys.executable, "-m", "tests.bulk.batch.killed"]
-    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=280)
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=200)
     assert ran.returncode == 0, ran.stderr
     jobs = [json.loads(line) for line in ran.stdout.splitlines()]
     assert len(jobs) > 20
