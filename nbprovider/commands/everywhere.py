@@ -1,8 +1,15 @@
 """The commands that need no kernel. Importing this enters them all in the table."""
 
-from nbprovider.commands import (
+from nbprovider.commands import (  # noqa: F401
+    batches,
+    choices,
     dialogue,
+    login,
     models,
+    providers,
+    spending,
+    status,
+    storage,
 )
 from nbprovider.commands.table import COMMANDS, Command, command, help_table
 from nbprovider.report import Report
