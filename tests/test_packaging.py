@@ -79,12 +79,23 @@ def test_no_file_imports_one_that_leads_back_to_it():
     assert circles == []
 
 
+def reached_on_windows(node):
+    """The nodes, without what follows `if sys.platform == "win32": return`."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from reached_on_windows(child)
+        is_windows = isinstance(child, ast.If) and ast.unparse(child.test) == "sys.platform == 'win32'"
+        if is_windows and isinstance(child.body[-1], ast.Return):
+            return
+
+
 def test_nothing_is_posix_only():
     for file in SOURCES:
-        assert not POSIX_MODULES & {name for name, _ in imports_of(file)}, file
-        assert not POSIX_NAMES & {node.attr for node in nodes_of(file) if isinstance(node, ast.Attribute)}, (
-            file
-        )
+        nodes = list(reached_on_windows(ast.parse(file.read_bytes())))
+        imported = {node.name for node in nodes if isinstance(node, ast.alias)}
+        imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        assert not POSIX_MODULES & imported, file
+        assert not POSIX_NAMES & {node.attr for node in nodes if isinstance(node, ast.Attribute)}, file
 
 
 def test_no_file_is_opened_in_the_platforms_own_encoding():

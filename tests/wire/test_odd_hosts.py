@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import errors
+from nbprovider.messages import Search
 from nbprovider.wire.arguments import parse_arguments
 from nbprovider.wire.wires import wire_named
 from tests.wire.test_decoding import EVENTS, chat_stream, framed, target
@@ -25,7 +26,8 @@ def read(wire, raw, **quirks):
         for piece in pieces:
             decoder.feed(piece)
         parts = decoder.finish()
-        readings.append(([getattr(part, "text", None) or part.arguments for part in parts], decoder.stop))
+        own = [part for part in parts if not isinstance(part, Search)]
+        readings.append(([getattr(part, "text", None) or part.arguments for part in own], decoder.stop))
     assert readings[0] == readings[1]
     return readings[0][0], decoder
 
