@@ -33,7 +33,7 @@ def main(home, server):
         chat.ask(f"Question {turn}: what does @doc say?")
     calls = nbprovider.usage()
     columns = ["input_tokens", "cached_input_tokens", "output_tokens", "cost"]
-    print(calls.groupby("purpose").agg({"call": "count"} | dict.fromkeys(columns, "sum")).to_string())
+    print(calls.groupby("purpose").agg({"model": "count"} | dict.fromkeys(columns, "sum")).to_string())
     print(f"${calls.cost.sum():.2f} on {MODEL}; the largest request had {calls.input_tokens.max():,} tokens")
     print(f"{len(server.rejections)} refused; {time.process_time() - began:.1f} s of CPU, with the fake's")
 

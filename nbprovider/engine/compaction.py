@@ -11,8 +11,8 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
-from nbprovider.context.described import count, cut
-from nbprovider.costs.money import dollars
+from nbprovider.context.described import cut
+from nbprovider.costs.bill import Bill
 from nbprovider.engine.plan import WINDOW_MARGIN
 from nbprovider.engine.recovery import refused, unfinished
 from nbprovider.engine.repeats import LARGE, GivenValues, without_repeats
@@ -100,7 +100,7 @@ class Compaction:
     def announcement(self) -> str:
         """Of the request for a summary that was given last."""
         turns, size = self._wanted.turns, self._window.size
-        said = f"Summarising the first {count(turns, 'turn')}"
+        said = f"Summarising {_first(turns)}"
         if turns <= max(self._run.compacted_at, default=0):
             said += ", for `%llm compact`."
         else:
@@ -108,15 +108,15 @@ class Compaction:
         if self._is_cut:
             said += " The last of them is too long to be read whole, so its middle is left out."
         if names := self._names_lost(turns):
-            said += f" Only the summary will tell of {', '.join(names)}, until a prompt gives it again."
+            said += f" The model will know {', '.join(names)} only from the summary, until you send it again."
         return said
 
-    async def keep(self, reply: Reply) -> str:
+    async def keep(self, reply: Reply, bill: Bill) -> str:
         """The reply to that request. Returns what to tell the user, or raises if it is no summary."""
         _check(reply)
         run, turns = self._run, self._wanted.turns
-        self._stored[turns] = reply = replace(reply, message=Message.assistant(reply.text))
-        said = [f"The summary's cost: {dollars(reply.cost)}."]
+        self._stored[turns] = reply = replace(reply, message=Message.assistant(reply.text), cost=bill.cost)
+        said = [f"Summarised: {bill}."]
         said += ["It ran into the output limit, and lacks its end."] * (reply.stop == "length")
         if problem := await save_summary(self._keys[turns], reply, on_disk=run.choice.config.keep_turns):
             said.append(f"It is kept only until this kernel stops: {problem}")
@@ -126,7 +126,13 @@ class Compaction:
 
     def notes(self) -> list[str]:
         """For the answer's footer."""
-        return [f"the first {count(self._used.turns, 'turn')} went as a summary"] * bool(self._used.turns)
+        notes = [f"{_first(self._used.turns)} went as a summary"] * bool(self._used.turns)
+        position = self._starts[-1] - len(self._request.messages)
+        if names := _names_in(self._request.messages[position]):
+            sent = _names_in(without_repeats(self._shortened(self._used)).messages[position])
+            if repeated := [name for name in dict.fromkeys(names) if name not in sent]:
+                notes.append(f"not sent a second time: {', '.join(repeated[:_MOST_NAMES])}")
+        return notes
 
     def _using(self, summary: Summary) -> Request:
         self._used = summary
@@ -237,6 +243,10 @@ def _summary_keys(run: Run, model: str) -> list[str]:
         reader = "" if turns in run.compacted_at else model
         keys.append(hashlib.sha256(digest.digest() + reader.encode(errors="replace")).hexdigest()[:32])
     return keys
+
+
+def _first(turns: int) -> str:
+    return "the first turn" if turns == 1 else f"the first {turns:,} turns"
 
 
 def _names_in(message: Message) -> list[str]:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nbprovider.messages import Attachment, Message, Part, Span, Text
+from nbprovider.messages import Attachment, Message, Part, Span, Text, ToolResult
 from nbprovider.request import Request
 
 # In characters. Anything shorter reads better in its place, and costs little.
@@ -17,6 +17,7 @@ LARGE = 1_000
 _QUOTED = 60
 # A model cannot be expected to tell more versions of one text apart.
 _MOST_LOOKALIKES = 3
+_REFERENCE = "[{}, unchanged: {} given earlier that {}]"
 
 
 def without_repeats(request: Request) -> Request:
@@ -33,17 +34,27 @@ class GivenValues:
         self._system = system.text if system else ""
         # By their opening, which finds a long text without reading all of it.
         self._texts: dict[str, list[str]] = {}
-        self._attachments: dict[str, list[Attachment]] = {}
+        # By whether they are images, in order.
+        self._attachments: dict[bool, list[Attachment | None]] = {True: [], False: []}
 
     def left_out_of(self, message: Message) -> Message:
         """The message without what was given before. What it gives is remembered."""
-        if message.role != "user":
-            return message
-        return replace(message, parts=tuple(map(self._part, message.parts)))
+        if message.role == "user":
+            parts = tuple(map(self._part, message.parts))
+            return message if parts == message.parts else replace(message, parts=parts)
+        self._count(message.attachments)
+        return message
+
+    def _count(self, attachments: Sequence[Attachment]) -> None:
+        """Those that a model or a tool made have a place in the order, and are never referred to."""
+        for attachment in attachments:
+            self._attachments[attachment.is_image].append(None)
 
     def _part(self, part: Part) -> Part:
         if isinstance(part, Attachment):
             return self._attachment(part)
+        if isinstance(part, ToolResult):
+            self._count(part.attachments)
         if not isinstance(part, Text) or len(part.text) < LARGE:
             return part
         text, spans, position = "", [], 0
@@ -64,18 +75,23 @@ class GivenValues:
             alike.append(value := text[start:end])
             if value not in self._system:
                 return value
-        rivals = tuple(old for old in alike if old is not value)
-        return _reference(source, value, rivals) or value
+        if value is alike[-1]:
+            which = "the last text" if len(alike) > 1 else "the text"
+            return _REFERENCE.format(source, which, f"begins «{value[:_QUOTED]}»")
+        if quotes := _telling_apart(value, tuple(old for old in alike if old is not value)):
+            return _REFERENCE.format(source, "the text", quotes)
+        alike.remove(value)
+        alike.append(value)
+        return value
 
     def _attachment(self, attachment: Attachment) -> Part:
         """A model is not told an image's name, so it is pointed to it by its place."""
-        kind = "image" if attachment.is_image else "file"
-        earlier = self._attachments.setdefault(kind, [])
+        kind, earlier = "image" if attachment.is_image else "file", self._attachments[attachment.is_image]
         if attachment not in earlier:
             earlier.append(attachment)
             return attachment
         which = f"{kind} number {earlier.index(attachment) + 1}" if len(earlier) > 1 else f"the {kind}"
-        return Text(f"[{attachment.name}, unchanged: {which} that I attached earlier]\n\n")
+        return Text(f"[{attachment.name}, unchanged: {which} in this conversation]\n\n")
 
 
 def _file_in(text: str) -> Sequence[Span]:
@@ -85,8 +101,8 @@ def _file_in(text: str) -> Sequence[Span]:
 
 
 @functools.lru_cache(maxsize=16)
-def _reference(source: str, value: str, rivals: tuple[str, ...]) -> str | None:
-    """None unless quotations can tell it from the other values that begin as it does."""
+def _telling_apart(value: str, rivals: tuple[str, ...]) -> str | None:
+    """Quotations that tell it from the other values that begin as it does, if any can."""
     if len(rivals) > _MOST_LOOKALIKES:
         return None
     quotes = [f"begins «{value[:_QUOTED]}»"]
@@ -95,4 +111,4 @@ def _reference(source: str, value: str, rivals: tuple[str, ...]) -> str | None:
         if (excerpt := value[parting - _QUOTED // 2 : parting + _QUOTED // 2]) in rival:
             return None
         quotes.append(f"holds «{excerpt}»")
-    return f"[{source}, unchanged: the text given earlier that {' and '.join(dict.fromkeys(quotes))}]"
+    return " and ".join(dict.fromkeys(quotes))

@@ -349,7 +349,7 @@ async def _fitted(run: Run, compaction: "Compaction", emit: Emit) -> Request | P
             if not compaction.yields_to(error, request):
                 return error
         else:
-            emit(Notice(await compaction.keep(replace(reply, cost=summarising.bill.cost))))
+            emit(Notice(await compaction.keep(reply, summarising.bill)))
         finally:
             run.calls += summarising.calls
     return request

@@ -18,8 +18,8 @@ _MOST_DENSITY = 1.5
 _stated: dict[tuple[str, str], int | None] = {}
 # By the same: its tokens for each that we count, in its latest long request, if that is more than one.
 _densities: dict[tuple[str, str], float] = {}
-# By those and the output limit: what was found to fit by our own count, after a refusal.
-_ceilings: dict[tuple[str, str, int | None], int] = {}
+# By those, the window that was set and the output limit: what fitted after a refusal, by our own count.
+_ceilings: dict[tuple[str, str, int | None, int | None], int] = {}
 
 
 class Window:
@@ -28,7 +28,7 @@ class Window:
     def __init__(self, route: Route, request: Request) -> None:
         self.route = route
         self._model = route.base_url, route.id
-        self._ceiling_key = (*self._model, request.max_tokens)
+        self._ceiling_key = (*self._model, route.provider.context_window, request.max_tokens)
         self._ceiling = _ceilings.get(self._ceiling_key)
         self.refusals = 0
 

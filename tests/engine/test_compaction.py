@@ -62,7 +62,8 @@ def server(connect):
 def test_a_value_goes_once_and_each_request_begins_as_the_last(any_wire):
     chat = Chat(let={"doc": DOC})
     for number in range(4):
-        chat.ask(f"Question {number} on @doc")
+        reply = chat.ask(f"Question {number} on @doc")
+    assert reply.notes == ("not sent a second time: @doc",)
     *_, third, fourth = any_wire.requests
     assert text_of(fourth).count(DOC) == 1 and fourth.turns[:5] == third.turns
     assert "@doc, unchanged" in fourth.prompt and DOC in chat.history[6].text
@@ -76,6 +77,14 @@ def test_a_changed_value_goes_again_and_versions_are_told_apart(connect):
     prompts = [seen.prompt for seen in server.requests]
     assert prompts[1] == f"Read {second}" and prompts[4] == "Read short"
     assert "The rent is 500" in prompts[2] and len(prompts[2]) < 300
+
+
+def test_the_latest_of_many_drafts_goes_once_and_an_old_one_is_never_mistaken(connect):
+    server, chat = connect(), Chat()
+    for draft in (1, 2, 3, 4, 5, 5, 1, 1):
+        chat.ask("Read @doc", let={"doc": f"{DOC}Draft {draft}"})
+    assert [DOC in seen.prompt for seen in server.requests[4:]] == [True, False, True, False]
+    assert "the last text given earlier" in server.requests[-1].prompt
 
 
 def test_files_images_and_a_value_in_the_system_prompt_go_once(connect, tmp_path):
@@ -110,7 +119,7 @@ def test_a_long_chat_goes_on_with_tools_and_reasoning_on_every_wire(any_wire, co
     last = any_wire.requests[-1]
     assert 1 <= len(bought(any_wire)) <= 4 and "SUMMARY" in last.turns[0][1] and last.system == "Terse"
     assert text_of(last).count(DOC) == 1 and "Question 10" in text_of(last)
-    assert "went as a summary" in replies[-1].notes[-1] and len(chat.history) == 48
+    assert "went as a summary" in replies[-1].notes[0] and len(chat.history) == 48
     assert not any(DOC in seen.prompt for seen in bought(any_wire))
 
 
@@ -330,3 +339,22 @@ def test_a_summary_outlasts_the_failure_of_the_answer_that_it_was_for(server):
     with pytest.raises(nbprovider.AuthenticationFailed):
         chat.ask("Next")
     assert chat.ask("Next").text == "Fine." and len(bought(server)) == 1
+
+
+def test_what_a_refusal_taught_does_not_outlast_a_larger_window(server, connect):
+    server.context_length = 3000
+    chat = Chat(history=long_history(8))
+    chat.ask("Next")
+    connect.document["provider"][0]["context_window"] = server.context_length = 32_000
+    connect.configure()
+    assert chat.ask("More").notes == () and len(server.rejections) == 1
+
+
+def test_the_cache_analysis_does_not_blame_the_user_for_a_summary(connect):
+    summarising(connect("anthropic", context_window=8000))
+    chat = Chat()
+    for number in range(10):
+        chat.ask(words(number, 1500))
+    report = str(nbprovider.cache_why())
+    assert "a new summary took the place" in report
+    assert "leave earlier ones" not in report and "--cache auto" not in report

@@ -18,6 +18,10 @@ from nbprovider import (
     ask,
 )
 from nbprovider.costs.ledger import ledger
+from nbprovider.providers.discovery import served_window
+from nbprovider.providers.loading import load_config
+from nbprovider.providers.routes import resolve
+from nbprovider.runtime import bridge
 from tests.support.local_models import OLLAMA_CONTEXT, TOOL_EXAMPLES, TOOL_QUESTION
 
 LINE = "The quiet river runs past the old mill.\n"
@@ -156,3 +160,11 @@ def test_a_chat_on_the_embedded_model_goes_on_past_its_window(smol_model, connec
     replies = [chat.ask(f"Note {number}:\n{LINE * 20}Say OK.") for number in range(6)]
     assert all(reply.text and reply.window_share < 1 for reply in replies)
     assert "went as a summary" in replies[-1].notes[-1]
+
+
+def test_a_server_tells_its_window(served):
+    config = load_config()
+    window = bridge.run(lambda: served_window(config, resolve(config, served)))
+    with pytest.raises(ContextOverflow) as refusal:
+        ask(LINE * (window // TOKENS_PER_LINE + 10), model=served)
+    assert window >= 512 and refusal.value.window in (None, window)

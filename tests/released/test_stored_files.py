@@ -55,3 +55,13 @@ def test_a_cells_rows_are_found_however_its_body_now_ends(expected):
 def test_rows_in_the_folder_where_equal_rows_had_one_draw(expected, tmp_path):
     nbprovider.replay(tmp_path / "replay", offline=True)
     assert session.shared_rows() == expected["shared_rows"]
+
+
+def test_a_chat_that_names_a_value_twice_is_filed_as_0_1_0_filed_it(connect, tmp_path):
+    connect()
+    nbprovider.replay(tmp_path / "answers")
+    chat = nbprovider.Chat(let={"doc": "The cellar is dry. " * 200})
+    for number in range(2):
+        chat.ask(f"Question {number} on @doc")
+    keys = {file.stem for file in (tmp_path / "answers").iterdir()}
+    assert keys == {"94c197048b60a16268044a6110abc49e", "950da6f140105b77ad621743bc8d6327"}

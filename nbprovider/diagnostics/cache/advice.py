@@ -2,6 +2,7 @@
 
 from nbprovider.costs.cache_rules import USUAL_MINIMUM
 from nbprovider.diagnostics.cache.misses import SCOPE_CAUSES, Miss
+from nbprovider.engine.summary_prompt import SUMMARY_SOURCE
 
 _PLACES = {
     "tools": "the tools",
@@ -64,6 +65,8 @@ def what_happened(miss: Miss) -> str:
 def fix_for(miss: Miss) -> str:
     rules = miss.sent.rules
     match miss.cause:
+        case "prefix changed" if miss.change and miss.change.source == SUMMARY_SOURCE:
+            return "Nothing to fix: a new summary took the place of the first turns."
         case "prefix changed" if miss.change:
             return _PREFIX_FIXES[miss.change.section]
         case "expired" if rules.long_lifetime and miss.earlier.call.policy != "long":

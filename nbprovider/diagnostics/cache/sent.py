@@ -64,12 +64,12 @@ class SentCall(NamedTuple):
 
 
 def sent_calls(since: str | None = None) -> list[SentCall]:
-    """Without refused requests, and without probes and smoke tests, which miss on purpose."""
+    """Without refused requests, and without probes, smoke tests and summaries, which miss on purpose."""
     calls = kernel_calls() if since is None else calls_since(start_of(since))
     return [
         SentCall(number, call, _scope(call), since is not None)
         for number, call in enumerate(calls, 1)
-        if call.outcome != "rejected" and call.purpose not in ("probe", "smoke")
+        if call.outcome != "rejected" and call.purpose not in ("probe", "smoke", "summary")
     ]
 
 

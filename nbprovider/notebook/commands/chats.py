@@ -42,7 +42,9 @@ def history(session: Session, name: str = DEFAULT_CHAT) -> Report:
     if system := inherited_system([turn for turn, _ in shown]):
         report.append(f"System prompt: {_excerpt(_with_names(system))}")
     if counts := compacted_at(above, name):
-        report.append(f"Up to turn {counts[-1]:,}, the summary of `%llm compact` goes in their place.")
+        report.append(
+            f"The summary from `%llm compact` is sent in place of everything up to turn {counts[-1]:,}."
+        )
     report += [*session.page().doubts, *notes_on([entry for entry in above if entry.chat == name])]
     if later:
         report.append(f"Turns below this cell: {later:,}")
