@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from nbprovider.bulk.backlog import Demand
@@ -20,7 +21,7 @@ from nbprovider.bulk.scoring.truth import Truth, TruthColumns
 from nbprovider.context.described import count
 from nbprovider.engine.compare import MAX_MODELS
 from nbprovider.engine.run import Run
-from nbprovider.errors import InputError
+from nbprovider.errors import InputError, MalformedOutput
 from nbprovider.providers.access import check_access
 
 MAX_REPEAT = 100
@@ -109,8 +110,9 @@ class Jobs:
         for job in self.all:
             self.current = job
             if job.guard:
+                job.guard.reopen()
                 job.guard.expect_other_calls()
-            await job.run(emit)
+            await self._run(job, emit)
 
     async def plan(self, emit: object) -> list[tuple[Run | None, Demand]]:
         """Sends nothing. For each job, the run of a first row, and what it needs."""
@@ -172,9 +174,19 @@ class Jobs:
         if first.guard and (projection := self.project(demands)):
             check_estimate(projection, first.guard.limit, 1, first.prompts.cache_hints)
 
+    async def _run(self, job: Job, emit: object) -> None:
+        """In a comparison, a model that never fits the type has lost, and the others go on."""
+        try:
+            await job.run(emit)
+        except MalformedOutput as error:
+            if len(self.candidates) == 1:
+                raise
+            for position in filterfalse(job.outcomes.is_settled, range(job.outcomes.total)):
+                job.outcomes.fail(position, error.cause)
+
     async def _run_at_once(self, emit: object) -> None:
         """A batch may take a day, so none waits for another. One that fails leaves the others to finish."""
-        endings = await asyncio.gather(*(job.run(emit) for job in self.all), return_exceptions=True)
+        endings = await asyncio.gather(*(self._run(job, emit) for job in self.all), return_exceptions=True)
         for job, ending in zip(self.all, endings, strict=True):
             if ending:
                 self.current = job

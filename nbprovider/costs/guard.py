@@ -61,6 +61,10 @@ class SpendGuard:
         self._is_closed = True
         self._changed.set()
 
+    def reopen(self) -> None:
+        """For the next job, after one that gave up."""
+        self._is_closed = False
+
     def _exposure(self, bound: float) -> float:
         """One call in n + 1 costs more than the n before it, and then up to its bound."""
         usual = (self._in_flight + 1) * self._dearest

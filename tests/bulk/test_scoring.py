@@ -355,6 +355,14 @@ def test_a_model_that_cannot_be_asked_stops_the_others_first(server, connect, go
     assert server.requests == []
 
 
+def test_a_model_that_never_fits_the_type_loses_and_the_others_go_on(server):
+    server.default = lambda seen: Say("prose") if seen.model == "a" else say("bug")
+    rows = [{"n": n, "label": "bug"} for n in range(40)]
+    scores = evaluate("@n", rows, truth="label", type=Topic, models=["gateway/a", "gateway/b"], concurrency=1)
+    assert scores.frame()[["accuracy", "failed"]].to_numpy().tolist() == [[0, 40], [1, 0]]
+    assert "stopped early" in failed_rows(scores)[20].reason
+
+
 def test_a_dead_service_gives_an_error_and_no_score(server, gold, capsys):
     server.default = lambda seen: Fail(401) if seen.model == "b" else say("bug")
     with pytest.raises(nbprovider.AuthenticationFailed):
