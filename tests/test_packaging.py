@@ -80,12 +80,13 @@ def test_no_file_imports_one_that_leads_back_to_it():
 
 
 def reached_on_windows(node):
-    """The nodes, without what follows `if sys.platform == "win32": return`."""
+    """The nodes, without those that `if sys.platform == "win32"` keeps from Windows."""
     yield node
     for child in ast.iter_child_nodes(node):
-        yield from reached_on_windows(child)
-        is_windows = isinstance(child, ast.If) and ast.unparse(child.test) == "sys.platform == 'win32'"
-        if is_windows and isinstance(child.body[-1], ast.Return):
+        is_check = isinstance(child, ast.If) and ast.unparse(child.test) == "sys.platform == 'win32'"
+        for reached in child.body if is_check else [child]:
+            yield from reached_on_windows(reached)
+        if is_check and isinstance(child.body[-1], ast.Return):
             return
 
 

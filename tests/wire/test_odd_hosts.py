@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbprovider import errors
-from nbprovider.messages import Search
+from nbprovider.messages import Attachment, Search
 from nbprovider.wire.arguments import parse_arguments
 from nbprovider.wire.wires import wire_named
 from tests.wire.test_decoding import EVENTS, chat_stream, framed, target
@@ -26,7 +26,7 @@ def read(wire, raw, **quirks):
         for piece in pieces:
             decoder.feed(piece)
         parts = decoder.finish()
-        own = [part for part in parts if not isinstance(part, Search)]
+        own = [part for part in parts if not isinstance(part, Search | Attachment)]
         readings.append(([getattr(part, "text", None) or part.arguments for part in own], decoder.stop))
     assert readings[0] == readings[1]
     return readings[0][0], decoder
