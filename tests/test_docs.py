@@ -25,12 +25,14 @@ PRELUDE = """
 %llm replay off
 %llm budget off
 from typing import Literal
-import dask.dataframe, nbprovider, pandas
+import dask.dataframe, nbprovider, pandas, pathlib
 Topic = Literal["bug", "billing", "praise"]
 tickets = pandas.DataFrame({"customer name": ["Ann", "Bo"], "text": ["It crashed", "Love it"]})
 gold = tickets.assign(label=["bug", "praise"])
 ddf = dask.dataframe.from_pandas(tickets, npartitions=1)
 handbook = "Refunds take five days. " * 500
+pathlib.Path("inbox").mkdir()
+pathlib.Path("inbox/flowers.txt").write_text("Tulip Ltd asks for 120.50.")
 """
 
 
@@ -87,6 +89,8 @@ def test_links_and_config_examples(page):
 def instance_of(schema):
     if "enum" in schema:
         return schema["enum"][0]
+    if "items" in schema:
+        return [instance_of(schema["items"])]
     if "properties" in schema:
         return {name: instance_of(child) for name, child in schema["properties"].items()}
     return "text" if schema["type"] == "string" else 1
