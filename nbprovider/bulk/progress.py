@@ -52,7 +52,7 @@ class TextProgress:
         line = _SEPARATOR.join([*[ending] * stopped, *self._counts(), *unreached, self._spend()])
         reasons = [(count(rows, "row"), shorten(reason, 300)) for reason, rows in commonest_reasons(outcomes)]
         body = [*([ReportTable(("Failed", "Why"), reasons)] if reasons else []), *blocks]
-        body += waiting.left_running([job.batches.outstanding for job in jobs.all if job.batches])
+        body += waiting.left_running(self._outstanding())
         said = sum((Counter(dict(job.sender.notices)) for job in jobs.all), Counter[str]())
         notices = [f"{text} (×{times:,})" for text, times in said.items()]
         notes = dict.fromkeys(note for job in jobs.all for note in job.prompts.notes)
@@ -102,12 +102,13 @@ class TextProgress:
         speed = f"{rate:,.{1 if rate < 10 else 0}f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"
         return [speed, f"{_span(left / rate)} left"]
 
+    def _outstanding(self) -> list[waiting.Outstanding]:
+        return [job.batches.outstanding for job in self._jobs.all if job.batches]
+
     def _batch_status(self) -> str:
-        """Jobs that buy in batches run at once."""
-        buyers = [job.batches for job in self._jobs.all if job.batches and job.began]
-        if not (buyers and self._jobs.options.get("batch")):
-            return ""
-        return waiting.status([buyer.outstanding for buyer in buyers])
+        """Of all the jobs, since those that buy in batches run at once."""
+        is_buying = self._jobs.began and self._jobs.options.get("batch") and self._outstanding()
+        return waiting.status(self._outstanding()) if is_buying else ""
 
     def _status(self) -> str:
         job, delay = self._job, self._job.sender.delay

@@ -70,6 +70,7 @@ class Buyer:
         self._common, self._store, self._prompt = prompts.common, store, prompts.body_digest
         self._judge = Judge(prompts, backlog, outcomes, store)
         self._lifecycle = Lifecycle(Remote(self._common.choice.config, self._common.choice.route))
+        self._is_batch_job = self._common.request.tier == "batch"
         self._unsent: dict[str, Row] = {}
         # By token.
         self._awaited: dict[str, Awaited] = {}
@@ -99,7 +100,7 @@ class Buyer:
         await self._take_backlog()
         async with journal.exclusively():
             await self._join()
-            await self._advance_all(patient=False)
+            await self._advance_all(is_first_look=True)
         if self._awaited:
             raise InputError(
                 f"{count(self.awaited_rows, 'row')} of this job would be paid for twice, live and in "
@@ -145,7 +146,7 @@ class Buyer:
                 seconds = min(seconds * _POLL_GROWTH, LONGEST_POLL_SECONDS)
             async with journal.exclusively():
                 self._trouble = ""
-                await self._advance_all(patient=True, is_first_look=is_first_look)
+                await self._advance_all(is_first_look=is_first_look)
                 await self._join()
                 if await self._submit_all():
                     seconds = FIRST_POLL_SECONDS
@@ -179,7 +180,7 @@ class Buyer:
         if keys := [key for key, reply in stored.items() if (reply.bought_at or 0) >= int(batch.created)]:
             await journal.remove(batch, keys)
 
-    async def _advance_all(self, *, patient: bool, is_first_look: bool = True) -> None:
+    async def _advance_all(self, *, is_first_look: bool) -> None:
         for token, (batch, rows) in list(self._awaited.items()):
             batch = await journal.get(token) or batch
             self._awaited[token] = Awaited(batch, rows)
@@ -187,17 +188,19 @@ class Buyer:
                 await self._lifecycle.advance(batch)
                 self._denials.pop(token, None)
             except ProviderError as error:
-                self._bear(error, batch, patient=patient)
+                self._bear(error, batch)
             if batch.is_over:
                 # Running a job again after a cancel asks for the rest.
                 batch.is_cancelled &= not is_first_look
                 await self._take(batch, rows)
 
-    def _bear(self, error: ProviderError, batch: Batch, *, patient: bool) -> None:
+    def _bear(self, error: ProviderError, batch: Batch) -> None:
         """A wait of hours must outlast a lost network."""
         self._trouble = f"Trying again: {shorten(error.cause, 160)}"
         self._denials[batch.token] += is_gone(error)
-        if patient and (isinstance(error, _PASSING) or 0 < self._denials[batch.token] < _MOST_DENIALS):
+        if self._is_batch_job and (
+            isinstance(error, _PASSING) or 0 < self._denials[batch.token] < _MOST_DENIALS
+        ):
             return
         if is_gone(error):
             error.remedy = (
@@ -221,7 +224,8 @@ class Buyer:
                 )
             if key not in found and key not in unstored:
                 continue
-            if await self._judge.settles(row, result, batch):
+            # Why a batch could not answer a row may not hold for a live call.
+            if (result.reply or self._is_batch_job) and await self._judge.settles(row, result, batch):
                 settled.append(key)
             else:
                 self._unsent[key] = row

@@ -23,12 +23,17 @@ def named(batches: Sequence[Batch]) -> str:
     return batches[0].name if len(batches) == 1 else f"{len(batches):,} batches"
 
 
+def finished(jobs: Sequence[Outstanding]) -> int:
+    """The requests that the provider is done with, and gives us only once their batch is over."""
+    return sum(batch.finished for batch in _running(jobs))
+
+
 def status(jobs: Sequence[Outstanding]) -> str:
     said = ["Submitting…"]
     if batches := _running(jobs):
-        total, finished = sum(batch.rows for batch in batches), sum(batch.finished for batch in batches)
+        total, ready = sum(batch.rows for batch in batches), finished(jobs)
         states = ", ".join(dict.fromkeys(batch.shown_state for batch in batches))
-        done = f"{finished:,} of {total:,} requests finished" if finished else count(total, "request")
+        done = f"{ready:,} of {total:,} requests finished" if ready else count(total, "request")
         said = [f"Waiting for {named(batches)}: {done}, {states}."]
         said.append("It can take a day. Stop leaves it running, and the same job collects it.")
     if held := [job for job in jobs if job.unsent_rows and job.held_back_by]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from nbprovider.bulk.batch import waiting
 from nbprovider.bulk.jobs import Jobs
 from nbprovider.bulk.progress import TextProgress
 from nbprovider.notebook.render.markup import quiet, sentence
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _TRACK = "max-width:40em;height:0.6em;margin:0.4em 0;background-color:rgba(128,128,128,0.25)"
 _REUSED, _BOUGHT, _FAILED = "rgba(67,160,71,0.45)", "rgb(67,160,71)", "rgb(229,57,53)"
+_UNCOLLECTED = "rgba(33,150,243,0.6)"
 
 
 def job_progress(shell: "InteractiveShell", jobs: Jobs) -> TextProgress:
@@ -44,6 +46,7 @@ class _ProgressBar(TextProgress):
             (outcomes.reused, _REUSED),
             (outcomes.done - outcomes.reused, _BOUGHT),
             (outcomes.failed, _FAILED),
+            (min(outcomes.left, waiting.finished(self._outstanding())), _UNCOLLECTED),
         )
         segments = "".join(
             f'<div style="float:left;height:100%;width:{100_000 * rows // outcomes.total / 1000}%;'

@@ -6,7 +6,16 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from nbprovider import ConfigError, InputError, ProviderError, RequestRejected, failed_rows, map, replay
+from nbprovider import (
+    ConfigError,
+    InputError,
+    ProviderError,
+    RequestRejected,
+    failed_rows,
+    map,
+    replay,
+    usage,
+)
 from tests.bulk.batch.support import billed, echoed, is_create, leave_running, left_at_provider
 from tests.bulk.echo import echo
 from tests.fakes import Drop, Fail, Raw, Say
@@ -90,6 +99,20 @@ def test_a_batch_that_ends_well_with_every_row_refused_raises_the_reason(any_api
     with pytest.raises(RequestRejected, match="not offered in batches"):
         map("@row", ROWS, batch=True)
     assert left_at_provider(any_api) == []
+
+
+def test_a_live_job_asks_for_the_rows_that_a_batch_refused(openai):
+    openai.default = Fail(400, "This model is not offered in batches.")
+    openai.batches.finish(leave_running(openai, ROWS))
+    openai.default = echo
+    assert map("@row", ROWS) == echoed(ROWS)
+
+
+def test_a_create_that_always_fails_ends_the_job_with_nothing_held(any_api):
+    any_api.batches.intercept = lambda seen, act: Fail(500, "Broken.") if is_create(seen) else act()
+    with pytest.raises(ProviderError, match="Broken"):
+        map("@row", ROWS, batch=True)
+    assert (left_at_provider(any_api), len(usage(since="1d"))) == ([], 0)
 
 
 def test_a_field_that_we_added_gives_way(openai):
