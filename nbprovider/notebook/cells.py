@@ -1,6 +1,6 @@
 """Remembers the code cells that ran, for `--cells` and `%llm fix`.
 
-The log adds what IPython's history lacks: cell ids, a kernel's displays, exceptions, and before 9.1, prints.
+The log adds what IPython's history lacks: cell ids, a kernel's displays, exceptions, and some prints.
 """
 
 import linecache
@@ -84,7 +84,7 @@ class CellLog:
     def _start_recording(self) -> None:
         """Anew for each cell: under `%%capture`, the one that loads the extension has other outlets."""
         self._stop_recording()
-        self._recording.append(record_prints(self.shell, self._current.printed))
+        self._recording.append(record_prints(self._current.printed))
         if self.records_displays:
             self._recording.append(watch_displays(self.shell.display_pub, self._on_display))
 

@@ -54,9 +54,12 @@ def _wrap_completions(host: Any, offer: Callable[[str], Offer | None]) -> Undo:
     return lambda: setattr(host, "completions", original)
 
 
-def record_prints(shell: Any, printed: list[str]) -> Undo:
-    """Add to `printed` what is written from now on, unless IPython keeps it, as it does from 9.1."""
-    if hasattr(shell.history_manager, "outputs"):
+def record_prints(printed: list[str]) -> Undo:
+    """Add to `printed` what is written from now on, unless IPython is keeping it.
+
+    From 9.1 it does, by wrapping `write`, but not for a cell with top-level `await`.
+    """
+    if getattr(sys.stdout.write, "__module__", None) == "IPython.core.interactiveshell":
         return lambda: None
     undos = [_tee(stream, printed) for stream in (sys.stdout, sys.stderr)]
     return lambda: [undo() for undo in reversed(undos)]

@@ -1,6 +1,5 @@
 import io
 import sys
-from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -143,7 +142,7 @@ def test_in_a_kernel_displays_are_kept_and_still_shown(tmp_path):
 
 def test_a_wrapper_that_a_cell_puts_on_stdout_stays(monkeypatch):
     monkeypatch.setattr(sys, "stdout", stream := io.StringIO())
-    stop = record_prints(SimpleNamespace(history_manager=None), printed := [])
+    stop = record_prints(printed := [])
     write = stream.write
     stream.write = lambda text: write(text.upper())
     print("during", end=" ")

@@ -209,6 +209,13 @@ def test_cells_are_sent_with_their_outputs(kernel, server):
     assert "print(6 * 7)" in server.requests[0].prompt and "42" in server.requests[0].prompt
 
 
+@pytest.mark.parametrize("wait", ["", "await __import__('asyncio').sleep(0)"])
+def test_a_cells_prints_are_sent_once_whether_or_not_it_awaits(kernel, server, wait):
+    kernel.run(f"print('ab' * 2)\n{wait}\nprint('cd' * 2)")
+    kernel.run("%%llm --cells 1\nWhy?")
+    assert server.requests[0].prompt.count("abab\ncdcd") == 1
+
+
 def test_a_tool_prints_into_the_cell_once_approved(kernel, server):
     kernel.run("def shout(word: str) -> str:\n    print('PRINTED', word)\n    return word.upper()")
     server.queue(
