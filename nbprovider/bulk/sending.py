@@ -15,7 +15,7 @@ from nbprovider.engine.steps import answer
 from nbprovider.errors import BudgetExceeded, MalformedOutput, NbProviderError, ReplayError
 from nbprovider.events import Event, Notice, Progress, TextDelta, Waiting
 from nbprovider.providers.settling import settle
-from nbprovider.runtime.garbage import collected_less_often
+from nbprovider.runtime.garbage import MANY_CALLS, in_flight
 from nbprovider.store.claims import Claims
 from nbprovider.wire.tokens import contents, estimate_attachment, estimate_text
 
@@ -50,7 +50,7 @@ class Sender:
     async def run(self) -> None:
         """After an error that stops the job, the requests in flight finish, since they are paid for."""
         try:
-            with self._pacer.running(), collected_less_often():
+            with self._pacer.running(), in_flight(MANY_CALLS):
                 await self._feed()
                 await self._drain()
         except BaseException as stop:

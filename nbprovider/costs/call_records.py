@@ -12,12 +12,12 @@ from nbprovider.costs.ledger import Call
 from nbprovider.costs.rates import Rates
 from nbprovider.reply import Usage
 from nbprovider.wire.caching import CacheRules
+from nbprovider.wire.encoding import dump
 
 _NESTED = ("usage", "rates", "cache_rules", "prompt")
 _PLAIN = [field.name for field in dataclasses.fields(Call) if field.name not in _NESTED]
 _COUNTS = [field.name for field in dataclasses.fields(Usage)]
 _plain_values, _counts = operator.attrgetter(*_PLAIN), operator.attrgetter(*_COUNTS)
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def call_to_text(call: Call) -> str:
@@ -26,7 +26,7 @@ def call_to_text(call: Call) -> str:
         before, after = change.before and NOT_KEPT, change.after and NOT_KEPT
         prompt = prompt._replace(change=change._replace(before=before, after=after))
     usage = call.usage and _counts(call.usage)
-    return _encode((_plain_values(call), usage, call.rates, call.cache_rules, prompt))
+    return dump((_plain_values(call), usage, call.rates, call.cache_rules, prompt))
 
 
 def call_from_text(text: str) -> Call:

@@ -67,7 +67,7 @@ class LedgerFile:
         self._unwritten: deque[Entry] = deque()
         # Set once the entries that are now waiting have been written, or have been waited for long enough.
         self._next_write: asyncio.Event | None = None
-        self._lingering = None
+        self._stop_lingering()
         self._failure = ""
         self._has_told = False
 
@@ -161,10 +161,13 @@ class LedgerFile:
         self._has_told = True
         return [f"{problem} Until then, calls are counted only in this process."]
 
-    def _write_soon(self) -> asyncio.Event:
+    def _stop_lingering(self) -> None:
         if self._lingering:
             self._lingering.cancel()
             self._lingering = None
+
+    def _write_soon(self) -> asyncio.Event:
+        self._stop_lingering()
         if written := self._next_write:
             return written
         loop, path, unwritten = asyncio.get_running_loop(), self._entered_in, self._unwritten

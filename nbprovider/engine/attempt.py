@@ -17,6 +17,7 @@ from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.providers.auth.credential import Credential
 from nbprovider.reply import Reply
+from nbprovider.runtime.garbage import in_flight
 from nbprovider.runtime.http import DroppedConnection, HttpRequest
 from nbprovider.runtime.transport import CHECK_THE_SERVER
 from nbprovider.wire.failures import classify
@@ -72,7 +73,8 @@ class Attempt:
             metered = request
             if (meter.max_tokens, meter.compare_with) != (request.max_tokens, request.compare_with):
                 metered = replace(request, max_tokens=meter.max_tokens, compare_with=meter.compare_with)
-            await self._exchange(self.plan._replace(request=metered).http_request())
+            with in_flight():
+                await self._exchange(Plan(route, metered, prefix).http_request())
             parts = decoder.finish()
             self._outcome = "ok"
         except OutputTruncated:

@@ -358,8 +358,9 @@ async def _fitted(run: Run, compaction: "Compaction", emit: Emit) -> Request | P
 async def _retry(run: Run, request: Request, chosen: Route, emit: Emit) -> Reply | ProviderError:
     """One model's reply, or a failure that leaves room to send less or to fall back. Others are raised."""
     config, pacer = run.choice.config, run.pacer
-    # An option that it lacks is refused before a model is downloaded or started.
-    settle(request, chosen)
+    if chosen.provider.backend.in_process:
+        # An option that it lacks is refused before the model is downloaded or started.
+        settle(request, chosen)
     has_files = any(message.attachments for message in request.messages)
     allowed = config.max_retries and config.max_retries + (pacer.extra_retries if pacer else 0)
     retries: Counter[bool] = Counter()

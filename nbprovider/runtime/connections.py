@@ -18,6 +18,8 @@ from nbprovider.runtime.trust import tls_context
 _IDLE_SECONDS = 120.0
 _HEADERS = {"user-agent": USER_AGENT, "accept-encoding": "identity"}
 _LONGEST_HEADER = 2**16
+# While aiohttp holds less than this, it restarts its parser for each HTTP chunk that it hands over.
+_READ_BYTES = 2**15
 
 # By loop, proxy and trust store. A forked child has a loop of its own, and leaves its parent's alone.
 _sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
@@ -66,6 +68,7 @@ def _new_session(proxy: str | None, settings: dict[str, Any]) -> aiohttp.ClientS
         cookie_jar=aiohttp.DummyCookieJar(),
         trace_configs=[tracing],
         max_field_size=_LONGEST_HEADER,
+        read_bufsize=_READ_BYTES,
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from pydantic_core import from_json
+from jiter import from_json
 
 from nbprovider.errors import BrokenStream, EmptyResponse, OutputTruncated, ProviderError, UnreadableResponse
 from nbprovider.events import AttachmentReceived, Emit, ReasoningDelta, Searching, TextDelta, ToolCallStarted

@@ -28,6 +28,8 @@ async def enter(request):
 
 
 async def bytes_kept_per_call(requests, count):
+    # What the first call loads is kept once, not per call.
+    await enter(requests(-1))
     gc.collect()
     tracemalloc.start()
     try:

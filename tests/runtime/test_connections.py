@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import pickle
 import socket
 import ssl
@@ -34,6 +35,14 @@ async def test_many_at_once_each_get_their_own_answer(connect):
     async with Client() as client:
         replies = await asyncio.gather(*(client.complete(str(n)) for n in range(128)))
     assert [reply.text for reply in replies] == [f"re {n}" for n in range(128)]
+
+
+async def test_only_many_calls_at_once_slow_the_garbage_collector_and_only_while_they_last(connect):
+    usual, client = gc.get_threshold()[0], Client()
+    connect(validate=False).default = lambda seen: Say(str(gc.get_threshold()[0]), wait=0.05)
+    assert int((await client.complete("hi")).text) == usual
+    replies = await asyncio.gather(*(client.complete("hi") for _ in range(64)))
+    assert max(int(reply.text) for reply in replies) > usual == gc.get_threshold()[0]
 
 
 async def test_leaving_a_stalled_stream_closes_its_socket(any_wire):
@@ -88,13 +97,16 @@ import gc, ssl
 import nbprovider.runtime.exchange
 
 contexts = [each for each in gc.get_objects() if isinstance(each, ssl.SSLContext)]
+print([len(context.get_ca_certs()) for context in contexts])
+for context in contexts:
+    context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost")
 print(sorted((context.verify_mode.name, len(context.get_ca_certs())) for context in contexts))
 later = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 later.set_default_verify_paths()
 print(len(later.get_ca_certs()))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed == "[('CERT_NONE', 0), ('CERT_REQUIRED', 1)]\n1\n"
+    assert printed == "[0, 0]\n[('CERT_NONE', 1), ('CERT_REQUIRED', 1)]\n1\n"
 
 
 def test_errors_cross_processes():
