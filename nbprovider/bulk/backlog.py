@@ -123,7 +123,7 @@ class Backlog:
         """Raises unless the reply is one that a row can hold. Its buyer has stored it."""
         self._outcomes.succeed(row.position, self._prompts.value_of(reply), reply)
         if self._projector.wants_more:
-            self._projector.measure(self._prompts.request(row), reply)
+            self._projector.measure(row.key, self._prompts.request(row), reply)
         await self._renewal.note_answered(row.key, reply)
 
     async def demand(self) -> Demand:

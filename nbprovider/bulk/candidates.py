@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nbprovider.bulk.labels import Field
@@ -28,6 +28,11 @@ class Candidate:
     @property
     def rows(self) -> int:
         return self.passes[0].total
+
+    def answered_by(self, model: str) -> "Candidate":
+        names_model = self.name.rpartition(" on ")[2] == self.model
+        name = self.name.removesuffix(self.model) + model if names_model else self.name
+        return replace(self, model=model, name=name)
 
     def vote(self, position: int) -> Vote | None:
         """None if no pass has an answer. A tie goes to the earlier pass.

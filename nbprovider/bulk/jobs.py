@@ -52,7 +52,7 @@ class Jobs:
         for number, task in enumerate(tasks, 1):
             for model in models:
                 self._add(task, model, f"prompt {number}" * (len(tasks) > 1), names_model=len(models) > 1)
-        if len({(one.prompt.rstrip(), one.model) for one in self.candidates}) < len(self.candidates):
+        if not _are_distinct(self.candidates):
             raise InputError(
                 "The same prompt on the same model is given twice.", "For several answers, use `repeat`."
             )
@@ -101,18 +101,10 @@ class Jobs:
         return any(job.sender.is_busy for job in self.all)
 
     async def run(self, emit: object) -> None:
-        if len(self.all) > 1:
-            await self._check_all()
-        if self.options.get("batch"):
-            await self._run_at_once(emit)
-            return
-        # One after another, since they may share an account's rate limits or a local server.
-        for job in self.all:
-            self.current = job
-            if job.guard:
-                job.guard.reopen()
-                job.guard.expect_other_calls()
-            await self._run(job, emit)
+        try:
+            await self._run_all(emit)
+        finally:
+            self._name_stand_ins()
 
     async def plan(self, emit: object) -> list[tuple[Run | None, Demand]]:
         """Sends nothing. For each job, the run of a first row, and what it needs."""
@@ -157,6 +149,29 @@ class Jobs:
             which_pass = f"pass {number} of {self.repeat}" * (self.repeat > 1)
             self._names[job] = ", ".join(filter(None, [name, which_pass]))
 
+    async def _run_all(self, emit: object) -> None:
+        if len(self.all) > 1:
+            await self._check_all()
+        if self.options.get("batch"):
+            await self._run_at_once(emit)
+            return
+        # One after another, since they may share an account's rate limits or a local server.
+        for job in self.all:
+            self.current = job
+            if job.guard:
+                job.guard.reopen()
+                job.guard.expect_other_calls()
+            await self._run(job, emit)
+
+    def _name_stand_ins(self) -> None:
+        """For the reader of a replay folder, a column or a score bears the name of the author's model."""
+        renamed = []
+        for one, job in zip(self.candidates, self.all[:: self.repeat], strict=True):
+            has_own = any(one.model in outcomes.models for outcomes in one.passes)
+            renamed.append(one.answered_by(job.store.stand_in) if job.store.stand_in and not has_own else one)
+        if _are_distinct(renamed):
+            self.candidates = renamed
+
     async def _check_all(self) -> None:
         """A missing key or a high estimate in the last job stops the first."""
         first = self.all[0]
@@ -191,6 +206,10 @@ class Jobs:
             if ending:
                 self.current = job
                 raise ending
+
+
+def _are_distinct(candidates: Sequence[Candidate]) -> bool:
+    return len({(one.prompt.rstrip(), one.model) for one in candidates}) == len(candidates)
 
 
 def _fields(task: Task) -> list[Field]:

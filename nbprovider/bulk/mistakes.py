@@ -9,9 +9,10 @@ from nbprovider.context.scanner import scan
 from nbprovider.errors import InputError
 
 _COLUMNS_OFFERED = 8
-_FIELD = rf"""{WHOLE_ROW}(?:\.(?P<attribute>\w++)|\[(?P<quote>["']?)(?P<key>[^\[\]"'\n]++)(?P=quote)\])"""
-_ROW_FIELD = re.compile(rf"(?<![\w\\@])(?:@\{{?|\{{ *+){_FIELD}")
+_FIELD = r"""(?P<owner>\w++)(?:\.(?P<attribute>\w++)|\[(?P<quote>["']?)(?P<key>[^\[\]"'\n]++)(?P=quote)\])"""
+_LOOKUP = re.compile(rf"(?<![\w\\@])(?:@\{{?|\{{ *+){_FIELD}")
 _PLACEHOLDER = re.compile(r"(?<![\\@{])\{++(?P<name>[^{}\n]++)\}")
+_SHELL_NAME = re.compile(r"(?<![\w\\$])\$(?P<name>[^\W\d]\w++)(?!\$)")
 _REFERENCE = re.compile(r"(?<![\w\\@/])@(?:\{(?P<braced>[^{}\n]++)\}|(?P<bare>\w++))")
 
 
@@ -19,20 +20,26 @@ def reference(name: str) -> str:
     return f"@{name}" if name.isidentifier() else f"@{{{name}}}"
 
 
-def check_for_mistakes(text: str, columns: Collection[str], used: Collection[str]) -> None:
+def check_for_mistakes(
+    text: str, columns: Collection[str], used: Collection[str], variables: Collection[str]
+) -> None:
     """`used` are the columns that the prompt does insert."""
-    for found in _ROW_FIELD.finditer(text):
-        if (name := found["attribute"] or found["key"]) in columns:
-            raise _mistake(
-                f"A field of `{WHOLE_ROW}` is not looked up, so `{name}` would not go in alone.", name
-            )
+    for found in _LOOKUP.finditer(text):
+        owner, name = found["owner"], found["attribute"] or found["key"]
+        if name in columns and (owner == WHOLE_ROW or (owner in variables and name not in used)):
+            raise _mistake(f"A field of `{owner}` is not looked up, so `{name}` would not go in alone.", name)
     if WHOLE_ROW in used:
         return
     for found in _PLACEHOLDER.finditer(text):
         if (name := found["name"].strip()) in columns and name not in used:
             raise _mistake(f"`{{{name}}}` would go as typed, without the row's value.", name)
+    for found in _SHELL_NAME.finditer(text):
+        if (name := found["name"]) in columns and name not in used:
+            raise _mistake(f"`${name}` would go as typed, without the row's value.", name)
     for found in _REFERENCE.finditer(text):
         if (name := found["braced"] or found["bare"]) in columns and name not in used:
+            if found["bare"] and not name.isidentifier():
+                raise _mistake(f"Without braces, `@{name}` would go as typed.", name)
             cause = f"Inside backticks or a fence, `{reference(name)}` would go without the row's value."
             raise _mistake(cause, name)
 

@@ -52,13 +52,16 @@ class Projector:
         self._estimated_input = 0
         self._usages: list[Usage] = []
         self._costs: list[float] = []
+        self._keys: set[str] = set()
 
     @property
     def wants_more(self) -> bool:
         return len(self._usages) < _ENOUGH_MEASURED
 
-    def measure(self, request: Request, reply: Reply) -> None:
-        if reply.usage and self.wants_more:
+    def measure(self, key: str, request: Request, reply: Reply) -> None:
+        """An answer counts once, however many rows share it and however often it is looked up."""
+        if reply.usage and self.wants_more and key not in self._keys:
+            self._keys.add(key)
             self._estimated_input += estimate_input(request)
             self._usages.append(reply.usage)
             if (cost := reply.bought_for if reply.replayed else reply.cost) is not None:

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from nbprovider.bulk.mistakes import check_for_mistakes, check_inserted, reference, unused_rows
 from nbprovider.bulk.pacing import MAX_CONCURRENCY
-from nbprovider.bulk.rows import Rows
+from nbprovider.bulk.rows import Rows, is_blank
 from nbprovider.context.described import Described
 from nbprovider.context.template import Template
 from nbprovider.context.values import describe
@@ -111,7 +111,7 @@ class RowPrompts:
         }
         unknown = [name for name in names if name not in in_rows and name not in variables]
         for template in (self._system, self._body):
-            check_for_mistakes(template.body, in_rows, self.row_names)
+            check_for_mistakes(template.body, in_rows, self.row_names, self._shared)
         for name, described in self._shared.items():
             check_inserted(name, described.text, in_rows, self.row_names)
         self._check(unknown)
@@ -239,7 +239,7 @@ class RowPrompts:
     def _values(self, position: int, cells: Sequence[object]) -> dict[str, Described]:
         values, is_empty = dict(self._shared), bool(cells)
         for name, cell in zip(self.row_names, cells, strict=True):
-            is_empty &= cell is None
+            is_empty &= is_blank(cell)
             values[name] = described = _MISSING if cell is None else self._describe(cell, name)
             if described.shortened:
                 self.shortened.add(position)

@@ -68,7 +68,7 @@ class Recall:
             else:
                 if self._measured < _ENOUGH_MEASURED:
                     self._measured += 1
-                    self._projector.measure(self._prompts.request(row), reply)
+                    self._projector.measure(row.key, self._prompts.request(row), reply)
                 if reply.notes:
                     self.notes.update(dict.fromkeys(reply.notes))
                 return value, reply

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import importlib.util
+import itertools
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -136,6 +137,11 @@ def _polars_series(name: str, values: list[Any], kind: Any) -> Any:
     import polars as pl
 
     try:
-        return pl.Series(name, values, dtype=kind)
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        present = [value for value in values if value is not None]
+        if kind or len(present) in (0, len(values)):
+            return pl.Series(name, values, dtype=kind)
+        # polars reads enums and records only where there is no gap between them.
+        places = itertools.count()
+        return pl.Series(name, present).gather([None if v is None else next(places) for v in values])
+    except (AttributeError, TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         return pl.Series(name, values, dtype=pl.Object)

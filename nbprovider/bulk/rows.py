@@ -78,7 +78,7 @@ class Rows:
     def labels(self, positions: Sequence[int]) -> list[Any]:
         """The index labels, or the positions where there is no index."""
         if is_a(self.data, "pandas", "DataFrame", "Series"):
-            return list(self.data.index.take(positions))
+            return list(self.data.index.take(positions)) if positions else []
         return list(positions)
 
     def copies(self, names: Sequence[str], sample: Sequence[int], positions: range) -> dict[int, int]:
@@ -114,7 +114,7 @@ class Rows:
         def whole(positions: Sequence[int]) -> list[Any]:
             values = {name: self.read(name, positions) for name in self._fields}
             rows = ({name: column[n] for name, column in values.items()} for n in range(len(positions)))
-            return [row if any(row[name] is not None for name in names) else None for row in rows]
+            return [None if all(is_blank(row[name]) for name in names) else row for row in rows]
 
         if WHOLE_ROW in self._readers:
             return
@@ -162,6 +162,11 @@ def _by_path(data: Any) -> Any:
     import pandas as pd
 
     return pd.Series(data, index=pd.Index(data, dtype=object), dtype=object)
+
+
+def is_blank(cell: Any) -> bool:
+    """For a cell that has been read. Files and libraries differ on whether an empty one is a null."""
+    return cell is None or (isinstance(cell, str) and (not cell or cell.isspace()))
 
 
 def is_missing(value: Any) -> bool:

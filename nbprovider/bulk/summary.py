@@ -29,11 +29,14 @@ def cautions(jobs: Jobs) -> list[str]:
 
 
 def doubts(jobs: Jobs) -> str:
-    """Blank without repeats."""
+    """Blank without repeats, or without answers."""
     if jobs.repeat == 1:
         return ""
     votes = (candidate.vote(at) for candidate in jobs.candidates for at in range(candidate.rows))
-    doubtful = sum(min(vote.agreement) < 1 for vote in votes if vote)
+    agreements = Counter(min(vote.agreement) == 1 for vote in votes if vote)
+    if not agreements:
+        return ""
+    doubtful = agreements[False]
     return (
         f"The {jobs.repeat} passes did not all agree on {count(doubtful, 'row')}. "
         "`nbprovider.details(result)` gives each row's agreement."

@@ -68,7 +68,7 @@ class _PandasColumn:
         self._values = values
 
     def take(self, positions: Sequence[int]) -> list[Any]:
-        taken = self._values.array.take(positions)
+        taken = self._values.array.take(positions) if positions else self._values.array[:0]
         # `tolist` would widen a float32 0.1 to 0.10000000149011612.
         values = list(taken) if self._values.dtype.kind == "f" else taken.tolist()
         return [None if gap else value for value, gap in zip(values, taken.isna().tolist(), strict=True)]

@@ -104,6 +104,14 @@ class Budget:
         except Unusable:
             return ledger.most_spent()
 
+    @property
+    def in_batches(self) -> float:
+        """The part of `spent` that is the bound of batches which no process has collected. Blocks."""
+        try:
+            return self._read_spending().own_batches
+        except Unusable:
+            return 0.0
+
     def set(self, usd: float | None, per: str | None = None) -> None:
         if usd is not None and not is_amount(usd):
             given = usd if isinstance(usd, int | float) else f"a {type(usd).__name__}"

@@ -74,6 +74,8 @@ class Spending(NamedTuple):
     future_day: str | None = None
     # The bounds of every process's batches. Nobody can wait for those, so they are part of `ended`.
     batches: float = 0.0
+    # The part of that which is this kernel's.
+    own_batches: float = 0.0
 
 
 @functools.lru_cache(maxsize=1)
@@ -133,7 +135,7 @@ def spending(file: sqlite3.Connection, kernel: str) -> Spending:
         scope: calls + (own_batches if scope == "kernel" else batches)
         for scope, calls in zip(("kernel", *PERIODS), sums, strict=True)
     }
-    return Spending(spent, running, future_day, batches)
+    return Spending(spent, running, future_day, batches, own_batches)
 
 
 def hold(file: sqlite3.Connection, token: str, kernel: str, whole: Call) -> None:

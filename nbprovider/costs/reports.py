@@ -49,8 +49,9 @@ def usage(since: str | None = None) -> "pd.DataFrame":
 def usage_report() -> list[Block]:
     """Of this kernel and its workers."""
     bills = bills_of(kernel_calls(), "model")
-    blocks = _tabled(bills, "model") if bills else [NO_CALLS]
-    return [*blocks, *([_budget_state()] if budget.limit is not None else []), *_caps_state()]
+    blocks = _tabled(bills, "model") if bills else [] if budget.in_batches else [NO_CALLS]
+    state = _budget_state() if budget.limit is not None else _batches_state()
+    return [*blocks, *filter(None, [state]), *_caps_state()]
 
 
 def history_report(since: str, by: Grouping) -> list[Block]:
@@ -199,10 +200,23 @@ def _unpriced_models(bill: Bill) -> str:
 
 def _budget_state() -> str:
     spent = budget.spent
-    said = f"this kernel has spent {'at most ' * bool(Bill(kernel_calls()).bound)}{amount(spent)}"
+    is_bound = bool(budget.in_batches or Bill(kernel_calls()).bound)
+    said = f"this kernel has spent {'at most ' * is_bound}{amount(spent)}"
     if budget.limit is None:
-        return f"No budget is set; {said}. `%llm budget USD` sets one."
-    return f"The budget is {amount(budget.limit)}; {said}, so {_left(budget.limit - spent)}."
+        state = f"No budget is set; {said}. `%llm budget USD` sets one."
+    else:
+        state = f"The budget is {amount(budget.limit)}; {said}, so {_left(budget.limit - spent)}."
+    return f"{state} {_batches_state()}".rstrip()
+
+
+def _batches_state() -> str:
+    """Blank unless this kernel has submitted a batch that is not collected."""
+    if not (bound := budget.in_batches):
+        return ""
+    return (
+        f"Batches are billed when they are collected, and count as up to {amount(bound)} until then. "
+        "`%llm batches` lists them."
+    )
 
 
 def _caps_state() -> list[Block]:

@@ -67,6 +67,8 @@ class Store:
         self._places: list[Place] = [place for place in (self._folder, self.rows) if place]
         # By place, why it could not be used.
         self.problems: dict[Path, str] = {}
+        # The model of a folder's author, once its answers have stood in for the chosen one's.
+        self.stand_in: str | None = None
         self._resolved: Json | None = None
         self._identity = ""
         if route := choice.resolved:
@@ -217,6 +219,8 @@ class Store:
     def _replayed(self, record: Json) -> Reply:
         reply, route = reply_from_json(record["reply"]), self._choice.resolved
         notes = []
+        if not route or record["resolved"]["model"] != route.id:
+            self.stand_in = record["resolved"]["model"]
         if route and record["resolved"]["model"] != route.id:
             notes.append(f"stored answer of {reply.model}, not of your {route.id}; `%llm use` asks yours")
         elif _fell_back(record):

@@ -188,7 +188,7 @@ FRAME = pd.DataFrame({"text": ["a"], "unit price": [1]})
         ("@row", {1, 2}, {}, "has no rows"),
         ("@row", pl.LazyFrame({"a": [1]}), {}, "collect"),
         ("@row", range(10**30), {}, "up to 10,000,000 rows"),
-        ("Classify the ticket: $text", FRAME, {}, "uses nothing from the rows.*(?s:.)*`@text`"),
+        ("Classify the ticket: $text", FRAME, {}, "`\\$text` would go as typed.*(?s:.)*`@text`"),
         ("Classify @all", ["a"], {"let": {"all": ["a"]}}, "uses nothing from the rows"),
         ("@P", FRAME, {"let": {"P": "Who wrote it? @text"}}, r"(?s)`@P` holds `@text`.*map\(P, rows"),
         ("@{unit price}", FRAME, {"system": "@P", "let": {"P": "Read @text"}}, "`@P` holds `@text`"),

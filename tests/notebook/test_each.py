@@ -183,3 +183,12 @@ def test_a_cell_above_that_shows_the_truth_is_refused(kernel, server):
     )
     assert "must not see" in kernel.run("%%llm --each gold --truth label --cells 1\n@text").error
     assert server.requests == []
+
+
+def test_turning_replay_on_late_says_how_to_add_the_rows(kernel, server, tmp_path):
+    kernel.run(f"{EACH}\n@row")
+    assert "Run your bulk jobs again" in kernel.run(f"%llm replay {tmp_path / 'late'}").text
+    kernel.run(f"{EACH}\n@row")
+    kernel.run(f"%llm replay {tmp_path / 'late'} --offline")
+    assert "3 reused" in kernel.run(f"{EACH}\n@row").text
+    assert len(server.requests) == 3

@@ -66,8 +66,11 @@ def _references(task: Task) -> list[str]:
 def _is_copy(values: Sequence[Any], target: Target) -> bool:
     if len(values) != len(target.labels) or len(set(target.labels) - {UNKNOWN}) < 2:
         return False
-    pairs = zip(values, target.values, target.labels, strict=True)
-    return all(label is UNKNOWN or _equal(value, right) for value, right, label in pairs)
+    # What would score as right gives the truth away, in whatever case or spacing.
+    return all(
+        label is UNKNOWN or _equal(value, right) or _equal(target.field.label(value), label)
+        for value, right, label in zip(values, target.values, target.labels, strict=True)
+    )
 
 
 def _equal(value: Any, other: Any) -> bool:

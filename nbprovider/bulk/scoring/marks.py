@@ -109,8 +109,8 @@ class ScoreTables:
         mistakes = [(one, at, target) for one in self.marks for at in one.wrong for target in one.wrong[at]]
         positions = [self.truth.positions[at] for _, at, _ in mistakes]
         kinds = {"row": None, "field": str, "truth": None, "answer": None, "failure": str}
-        inputs = [name for name in self.inputs if name not in (*kinds, "prompt", "model")]
-        sent = [self.truth.rows.read(name, positions) for name in inputs]
+        sent = [self.truth.rows.read(name, positions) for name in self.inputs]
+        inputs = [_apart(name, (*kinds, "prompt", "model"), self.inputs) for name in self.inputs]
         rows = [
             (one, row, field.name, values[at], field.read(one.values[at]), one.reasons.get(at), *cells)
             for (one, at, (field, values, _)), row, *cells in zip(
@@ -122,6 +122,14 @@ class ScoreTables:
     def _table(self, kinds: dict[str, Any], rows: Sequence[tuple[Any, ...]]) -> Any:
         named = [(one.candidate.prompt, one.candidate.model, *rest) for one, *rest in rows]
         return table_like(self.truth.rows.data, {"prompt": str, "model": str} | kinds, named)
+
+
+def _apart(name: str, own: Sequence[str], inputs: Sequence[str]) -> str:
+    """An input that has the name of one of the frame's own columns, such as `prompt`, is `input_prompt`."""
+    if name in own:
+        while name in (*own, *inputs):
+            name = f"input_{name}"
+    return name
 
 
 def _rank(marks: Marks) -> tuple[int, float]:

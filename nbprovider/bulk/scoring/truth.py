@@ -138,5 +138,6 @@ def _target(column: str, field: Field, values: list[Any]) -> Target:
 
 
 def _listing(values: Sequence[Any]) -> str:
+    values = [value.item() if is_a(value, "numpy", "generic") else value for value in values]
     shown = list(dict.fromkeys(shorten(mask(repr(value)), 40) for value in values))
     return ", ".join(shown[:_VALUES_SHOWN]) + ", …" * (len(shown) > _VALUES_SHOWN)

@@ -13,10 +13,12 @@ from nbprovider.runtime import bridge
 @command("replay [DIR|off] [--offline]")
 def replay(session: Session, folder: str | None = None, offline: bool = False) -> Report:
     """Keep answers in a folder and reuse them."""
+    from nbprovider.costs.ledger import ledger
     from nbprovider.store.replay import Replay, replay
 
     if folder == "on" or (offline and folder in (None, "off")):
         raise COMMANDS["replay"].refusal("needs a folder for `--offline`" if offline else "needs a folder")
+    was_off = Replay.folder is None
     if folder is not None:
         replay(None if folder == "off" else folder, offline=offline)
     if Replay.folder is None:
@@ -26,7 +28,12 @@ def replay(session: Session, folder: str | None = None, offline: bool = False) -
     )
     # As typed, since outputs are shared and a full path names the user.
     report: Report = [f"Answers are replayed from `{folder or Replay.folder.name}`. {on_miss}"]
-    return report if folder is None or offline else report + _keep_shown_answers(session, Replay.folder)
+    if folder is None or offline:
+        return report
+    report += _keep_shown_answers(session, Replay.folder)
+    if was_off and any(call.purpose == "row" for call in ledger.calls[:]):
+        report.append("Run your bulk jobs again to add their rows. Stored ones are not bought again.")
+    return report
 
 
 def _keep_shown_answers(session: Session, folder: Path) -> Report:

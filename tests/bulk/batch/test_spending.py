@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from nbprovider import BudgetExceeded, ask, map, set_budget, usage
+from nbprovider.costs import reports
+from nbprovider.report import report_text
 from tests.bulk.batch.support import leave_running, listing
 from tests.fakes import Say
 
@@ -115,3 +117,14 @@ def test_a_new_kernels_budget_counts_the_batch_that_it_waits_for(priced, monkeyp
     with pytest.raises(BudgetExceeded):
         map("@row", range(20), max_tokens=10_000, batch=True)
     assert paid(priced) == pytest.approx(1)
+
+
+def test_the_reports_tell_what_a_batch_holds_from_what_is_spent(priced):
+    leave_running(priced, ["a"], max_tokens=50_000)
+    held = "Batches are billed when they are collected, and count as up to $0.50 until then."
+    assert report_text(*reports.usage_report()).startswith(held)
+    budget = report_text(*reports.set_budget(""))
+    assert "has spent at most $0.50" in budget
+    assert held in budget
+    listing()
+    assert "Batches" not in report_text(*reports.usage_report(), *reports.set_budget(""))
