@@ -141,7 +141,8 @@ def _polars_series(name: str, values: list[Any], kind: Any) -> Any:
         if kind or len(present) in (0, len(values)):
             return pl.Series(name, values, dtype=kind)
         # polars reads enums and records only where there is no gap between them.
-        places = itertools.count()
-        return pl.Series(name, present).gather([None if v is None else next(places) for v in values])
+        numbers = itertools.count()
+        places = pl.Series([None if value is None else next(numbers) for value in values])
+        return pl.Series(name, present).gather(places)
     except (AttributeError, TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         return pl.Series(name, values, dtype=pl.Object)
