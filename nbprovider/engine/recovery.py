@@ -1,7 +1,9 @@
 """The checks that every reply meets, live or stored, and what to ask after one that fails them."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nbprovider.engine.inline_thinking import with_thinking_apart
@@ -117,6 +119,32 @@ def refused(reply: Reply) -> MalformedOutput:
 def unfinished(reply: Reply) -> MalformedOutput:
     cause = f"The answer of {reply.model} is incomplete: {'; '.join(reply.notes)}."
     return MalformedOutput(cause, "Run it again, or use another model.")
+
+
+def refuse_invention(flaw: InvalidAnswer, repair: Reply) -> None:
+    """The repairer never sees the prompt, so a label or a text that the answer lacks is a blind guess.
+
+    Numbers and booleans are let through, since prose spells them in many ways.
+    """
+    from nbprovider.typed.lenient_json import parse_among_prose
+    from nbprovider.typed.output import final_text
+
+    said = _words(flaw.text)
+    data, _ = parse_among_prose(final_text(repair.message))
+    if not all(word in said for text in _texts(data) for word in _words(text).split()):
+        raise MalformedOutput("It holds words that the answer did not.")
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def reason_of(failure: Exception) -> str:

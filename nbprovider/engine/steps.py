@@ -15,7 +15,15 @@ from nbprovider.engine.inline_thinking import ThinkingSplitter
 from nbprovider.engine.options import DEFAULT_MAX_ROUNDS
 from nbprovider.engine.plan import prepare
 from nbprovider.engine.policy import next_step, wait_before
-from nbprovider.engine.recovery import FLAWS, InvalidAnswer, Recovery, checked, reason_of, without_calls
+from nbprovider.engine.recovery import (
+    FLAWS,
+    InvalidAnswer,
+    Recovery,
+    checked,
+    reason_of,
+    refuse_invention,
+    without_calls,
+)
 from nbprovider.engine.run import Run, unheard
 from nbprovider.engine.window import Window
 from nbprovider.errors import (
@@ -239,6 +247,7 @@ async def _oversee(run: Run, recovery: Recovery, flaw: InvalidAnswer) -> Reply |
         if isinstance(outcome, ProviderError):
             raise outcome
         repair = checked(run, without_calls(outcome))
+        refuse_invention(flaw, repair)
     except (*FLAWS, ProviderError, InputError, MalformedOutput) as failure:
         run.emit(Notice(f"The repair failed: {reason_of(failure)}"))
         return None

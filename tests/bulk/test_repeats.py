@@ -76,7 +76,9 @@ def test_none_and_false_can_win_a_vote(server):
 
 
 def test_lists_of_labels_vote_as_sets_and_a_word_outside_the_type_has_no_vote(server):
-    server.queue(*(Say(json.dumps({"value": v})) for v in (["x"], ["reject"], ["y", "x"], ["x", "y"])))
+    # The third is the repairer's guess, which has no vote either.
+    answers = (["x"], ["reject"], ["x"], ["y", "x"], ["x", "y"])
+    server.queue(*(Say(json.dumps({"value": v})) for v in answers))
     result = map("@row", ["a"], repeat=3, type=list[Literal["x", "y"]])
     assert (result, details(result).agreement[0]) == ([["y", "x"]], 2 / 3)
 

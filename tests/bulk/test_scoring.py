@@ -117,7 +117,7 @@ def test_a_failed_row_is_wrong_even_where_the_right_answer_is_none(server):
 
 
 def test_a_stored_row_costs_what_it_was_bought_for(server, gold):
-    server.queue(Say("not a label"))
+    server.queue(Say("It is a bug."))
     first = evaluate("@text", gold, truth="label", type=Topic)
     spent = sum(call.cost for call in ledger.calls)
     again = evaluate("@text", gold, truth="label", type=Topic)

@@ -197,3 +197,21 @@ def test_a_dict_that_is_no_schema_is_refused_unsent(connect, type):
     with pytest.raises(InputError, match="any answer"):
         ask("Extract", type=type)
     assert server.requests == []
+
+
+@pytest.mark.parametrize("answer", ["I cannot tell.", '{"value": "neutral"}'])
+def test_a_label_that_the_repairer_guessed_is_not_the_answer(connect, answer):
+    server = connect()
+    server.queue(Say(answer), Say('{"value": "praise"}'), Say('{"value": "bug"}'))
+    assert ask("It crashes", type=Topic).value == "bug"
+    assert [b"It crashes" in seen.body for seen in server.requests] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "answer", ["I would call this Praise.", "这是praise的内容", r'{"label": "\npraise"}']
+)
+def test_a_label_that_the_answer_gave_is_repaired(connect, answer):
+    server = connect()
+    server.queue(Say(answer), Say('{"value": "praise"}'))
+    assert ask("Thanks", type=Topic).value == "praise"
+    assert len(server.requests) == 2
