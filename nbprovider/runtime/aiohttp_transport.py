@@ -15,7 +15,7 @@ from yarl import URL
 
 from nbprovider.errors import BrokenStream, ConfigError, NbProviderError
 from nbprovider.runtime import trust
-from nbprovider.runtime.connections import Trip, session_for
+from nbprovider.runtime.connections import Trip, new_trip, session_for
 from nbprovider.runtime.http import DroppedConnection
 from nbprovider.runtime.transport import CONNECT_SECONDS, Transport
 from nbprovider.runtime.upload import PIECE_BYTES, Upload
@@ -51,9 +51,9 @@ class AiohttpTransport(Transport):
 
     async def _send(self, url: URL, *, pooled: bool) -> aiohttp.ClientResponse:
         """A server may give up on a kept-alive connection just as it is reused. Then a new one is tried."""
-        session, trip = session_for(url, self.request.ca_bundle, pooled=pooled), Trip()
+        session, trip = session_for(url, self.request.ca_bundle, pooled=pooled), new_trip()
         try:
-            response = await self._request_on(session, url, trip)
+            response = await self._request_on(session, url)
         except Exception as fault:
             error = self.failed_handshake(fault) or self._explain(fault, trip)
         else:
@@ -67,9 +67,7 @@ class AiohttpTransport(Transport):
             return await self._send(url, pooled=False)
         raise error
 
-    async def _request_on(
-        self, session: aiohttp.ClientSession, url: URL, trip: Trip
-    ) -> aiohttp.ClientResponse:
+    async def _request_on(self, session: aiohttp.ClientSession, url: URL) -> aiohttp.ClientResponse:
         request, body = self.request, self.request.body
         # aiohttp's clock for silence starts only once the server has taken the whole body.
         async with asyncio.timeout(self.timeout + CONNECT_SECONDS) as deadline:
@@ -80,7 +78,6 @@ class AiohttpTransport(Transport):
                 data=Upload(body, deadline, self.timeout) if len(body) > PIECE_BYTES else body or None,
                 allow_redirects=False,
                 timeout=_timeouts(self.timeout),
-                trace_request_ctx=trip,
             )
 
     def _explain(self, fault: Exception, trip: Trip) -> NbProviderError:

@@ -131,7 +131,8 @@ class _Channel(Generic[Item, Result]):
             self._end()
 
     def _end(self) -> None:
-        self.finished = True
+        # The task's context holds this channel, and a cycle would wait for the garbage collector.
+        self.finished, self._task = True, None
         if self.asleep:
             self.asleep = False
             self._wake()

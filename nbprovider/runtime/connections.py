@@ -1,11 +1,13 @@
 """Kept-alive connections, with the system's trust store and proxy settings."""
 
 import asyncio
+import weakref
+from contextvars import ContextVar
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from nbprovider.errors import ConfigError
@@ -27,10 +29,30 @@ _sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
 
 @dataclass(slots=True)
 class Trip:
-    """How far a request got. Give one to the session as `trace_request_ctx`."""
+    """How far a request got."""
 
     connected: bool = False
     reused_connection: bool = False
+
+
+_trip: ContextVar[Trip] = ContextVar("nbprovider_trip")
+_used_before: weakref.WeakSet[object] = weakref.WeakSet()
+
+
+def new_trip() -> Trip:
+    """For this task's next request."""
+    _trip.set(trip := Trip())
+    return trip
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Fills in the trip. aiohttp's tracing could, at the cost of a dozen signals for each request."""
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection, trip = await super().connect(*arguments, **options), _trip.get()
+        trip.connected, trip.reused_connection = True, connection.protocol in _used_before
+        _used_before.add(connection.protocol)
+        return connection
 
 
 def session_for(url: URL, ca_bundle: str, *, pooled: bool) -> aiohttp.ClientSession:
@@ -58,15 +80,11 @@ def _new_session(proxy: str | None, settings: dict[str, Any]) -> aiohttp.ClientS
             "Set HTTPS_PROXY to an address like http://proxy:8080. "
             "A SOCKS proxy needs `pip install aiohttp-socks`.",
         ) from None
-    tracing = aiohttp.TraceConfig()
-    tracing.on_connection_create_end.append(_note_connection)
-    tracing.on_connection_reuseconn.append(_note_connection)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=http_proxy,
         headers=_HEADERS,
         cookie_jar=aiohttp.DummyCookieJar(),
-        trace_configs=[tracing],
         max_field_size=_LONGEST_HEADER,
         read_bufsize=_READ_BYTES,
     )
@@ -76,18 +94,16 @@ def _connector(proxy: str | None, settings: dict[str, Any]) -> tuple[aiohttp.TCP
     """With the proxy, unless that is the connector's own business."""
     address = None if proxy is None else URL(proxy)
     if address is None or (address.scheme in ("http", "https") and address.host):
-        return aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), **settings), address
+        return _Connector(resolver=aiohttp.ThreadedResolver(), **settings), address
 
     from aiohttp_socks import ProxyConnector
 
+    class SocksConnector(_Connector, ProxyConnector):
+        pass
+
     # `rdns` is what the last letter of socks4a and socks5h asks for.
     socks = address.with_scheme(address.scheme.rstrip("ah"))
-    return ProxyConnector.from_url(str(socks), rdns=True, **settings), None
-
-
-async def _note_connection(session: object, context: SimpleNamespace, event: object) -> None:
-    trip: Trip = context.trace_request_ctx
-    trip.connected, trip.reused_connection = True, isinstance(event, aiohttp.TraceConnectionReuseconnParams)
+    return SocksConnector.from_url(str(socks), rdns=True, **settings), None
 
 
 on_shutdown(close_all)

@@ -256,6 +256,7 @@ class Decoder(decoding.Decoder):
 
     def _finish_response(self, response: Json, status: Any) -> None:
         self._read_usage(response)
+        searches = self._hosted.searches
         # Gateways name the last event `completed`, whatever the status.
         if status in ("completed", "done", None):
             status = response.get("status") or "completed"
@@ -270,7 +271,8 @@ class Decoder(decoding.Decoder):
                 self._finish_item(("last", position), item)
             else:
                 self._hosted.read_item(item)
-        self._read_usage(response)
+        if self._hosted.searches != searches:
+            self._read_usage(response)
         self.end_turn((response.get("incomplete_details") or {}).get("reason") or status)
         # Local servers call a response completed when it has run into the limit.
         if self.usage and self.usage.output_tokens == self.output_limit:
@@ -288,9 +290,9 @@ class Decoder(decoding.Decoder):
             return
         with decoding.if_readable:
             self.usage, self.cost = read_usage(usage, "input_tokens", "output_tokens"), read_cost(usage)
-            if stated_searches(usage) is None:
-                stated = (response.get("tool_usage") or {}).get("web_search") or {}
-                searches = decoding.count(stated.get("num_requests", self._hosted.searches))
+            stated = (response.get("tool_usage") or {}).get("web_search") or {}
+            searches = decoding.count(stated.get("num_requests", self._hosted.searches))
+            if searches and stated_searches(usage) is None:
                 self.usage = replace(self.usage, web_searches=searches)
 
 

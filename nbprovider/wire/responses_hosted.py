@@ -1,5 +1,6 @@
 """The tools that a host of the Responses API runs itself: web search, in each one's form, and drawing."""
 
+import weakref
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +28,8 @@ class HostedTools:
     """Gathers the searches, citations and images of one response into its decoder."""
 
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+        # The decoder holds this, and a cycle would keep the whole response until garbage is collected.
+        self._decoder: Decoder = weakref.proxy(decoder)
         self._read: list[Any] = []
         self._queries: set[str] = set()
         self._numbers: dict[str, int | None] = {}

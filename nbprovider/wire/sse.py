@@ -22,16 +22,16 @@ class Lines:
         if not data:
             return []
         lines = data.splitlines()
+        may_be_too_long = len(self._unfinished) + len(data) > MAX_EVENT_BYTES
         last = data[-1]
         self._after_cr = last == 13
         rest = b"" if last == 10 or last == 13 else lines.pop()
         if self._unfinished and lines:
             lines[0] = bytes(self._unfinished) + lines[0]
             self._unfinished.clear()
-        if rest:
-            self._unfinished += rest
-            if len(self._unfinished) > MAX_EVENT_BYTES:
-                raise EventTooLarge
+        self._unfinished += rest
+        if may_be_too_long and max(map(len, [self._unfinished, *lines])) > MAX_EVENT_BYTES:
+            raise EventTooLarge
         return lines
 
 
@@ -43,33 +43,37 @@ class ServerSentEvents(Lines):
 
     def __init__(self) -> None:
         super().__init__()
-        self._data: list[bytes] = []
-        self._size = 0
+        self._data: bytes | bytearray | None = None
         self._is_error = False
 
     def feed(self, data: bytes) -> list[bytes]:
         events = []
-        pending = self._data
+        pending, is_error = self._data, self._is_error
         for line in Lines.feed(self, data):
-            if line[:5] == b"data:":
-                pending.append(line[5:])
-                self._size += len(line)
-                if self._size > MAX_EVENT_BYTES:
-                    raise EventTooLarge
-            elif not line:
-                if pending:
-                    event = b"\n".join(pending)
-                    events.append(_as_error(event) if self._is_error else event)
-                    pending.clear()
-                    self._size = 0
-                self._is_error = False
+            if not line:
+                if pending is not None:
+                    event = pending if type(pending) is bytes else bytes(pending)
+                    events.append(_as_error(event) if is_error else event)
+                pending, is_error = None, False
+            elif line[:5] == b"data:":
+                pending = line[5:] if pending is None else _continued(pending, line[5:])
             elif line[:6] == b"event:":
-                self._is_error = line in (b"event: error", b"event:error")
+                is_error = line in (b"event: error", b"event:error")
             elif line[:6] == b"error:":
                 events.append(_as_error(line[6:]))
             elif line[:1] == b"{" and b'"error"' in line:
                 events.append(line)
+        self._data, self._is_error = pending, is_error
         return events
+
+
+def _continued(data: bytes | bytearray, line: bytes) -> bytearray:
+    """Few events have a second line. `Lines` has bounded the first."""
+    grown = data if isinstance(data, bytearray) else bytearray(data)
+    grown += b"\n" + line
+    if len(grown) > MAX_EVENT_BYTES:
+        raise EventTooLarge
+    return grown
 
 
 def _as_error(data: bytes) -> bytes:
