@@ -18,7 +18,7 @@ from nbprovider.bulk.prompts import Task
 from nbprovider.errors import AuthenticationFailed, ReplayError
 from nbprovider.runtime import bridge
 from nbprovider.store.answers import clear_answers
-from nbprovider.store.database import store_path
+from nbprovider.store.database import reader, store_path, writer
 from nbprovider.store.replay import replay
 from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Drop, Fail, Say
@@ -43,6 +43,8 @@ def in_store(statement):
 
 
 def stored_bytes():
+    # The file is closed behind the job's back, which removes its log.
+    reader.thread.finish(), writer.thread.finish()
     return b"".join(file.read_bytes() for file in store_path().parent.glob("answers.sqlite*"))
 
 
