@@ -104,9 +104,16 @@ class Backlog:
         return False
 
     def failures(self) -> dict[str, str]:
-        """By key, the reasons of the rows that were asked and failed."""
-        reasons = self._outcomes.reasons
-        return {key: reasons[first] for key, first in self._first_to_ask.items() if first in reasons}
+        """By key, the reasons of the rows that were asked and failed.
+
+        A row with tools ends under another key than its own, so one that succeeded has a blank reason.
+        """
+        outcomes, has_tools = self._outcomes, bool(self._prompts.common.toolbox)
+        return {
+            key: outcomes.reasons.get(first, "")
+            for key, first in self._first_to_ask.items()
+            if first in outcomes.reasons or (has_tools and outcomes.is_settled(first))
+        }
 
     async def take_distant(self, count: int) -> list[Row]:
         """Rows that lie far apart in what is left."""

@@ -41,11 +41,12 @@ class JobFile(ReplayFolder):
         return await disk.do(read)
 
     async def finish(self, failures: Mapping[str, str], asked: str | None) -> None:
-        """Adds the reasons of the rows that failed, by key, and sorts the file."""
+        """Adds the reasons of the rows that failed, by key, and sorts the file. Blank takes one back."""
 
         def work() -> None:
             for key, reason in failures.items():
-                self._write(key, {"asked": asked, "failure": reason})
+                if reason or any("failure" in entry for entry in self._entries(key)):
+                    self._write(key, {"asked": asked, "failure": reason})
             if self._has_changed:
                 self._sort()
 
@@ -150,7 +151,8 @@ def _current(lines: list[bytes]) -> list[bytes]:
         try:
             entry = json.loads(line)
             kept.pop(_slot({"asked": entry["asked"], "failure": ""}), None)
-            kept[_slot(entry)] = line
+            if entry.get("failure") != "":
+                kept[_slot(entry)] = line
         except _UNREADABLE:
             continue
     return list(kept.values())

@@ -8,7 +8,7 @@ import pytest
 from nbprovider import ReplayError, failed_rows, map, replay
 from nbprovider.store.answers import clear_answers
 from tests.bulk.echo import PRICES, echo, echoing, prompts
-from tests.fakes import Fail, Say
+from tests.fakes import Call, Fail, Say
 
 ROWS = ["a", "b", "c"]
 ANSWERS = ["<a>", "<b>", "<c>"]
@@ -81,6 +81,19 @@ def test_the_author_asks_a_failed_row_again_and_the_answer_replaces_it(server, f
     server.default = echo
     assert map("@row", ROWS) == ANSWERS
     assert "Filtered." not in file.read_text()
+
+
+def test_a_row_that_failed_after_a_tool_and_was_then_answered_is_answered_for_a_reader(server, folder):
+    def stock() -> int:
+        return 7
+
+    server.queue(Say(calls=[Call("stock")]), Fail(400, "Filtered."), Say("Seven"))
+    with pytest.warns(match="1 row failed"):
+        map("@row", ["a"], tools=[stock])
+    assert map("@row", ["a"], tools=[stock]) == ["Seven"]
+    replay(folder, offline=True)
+    assert map("@row", ["a"], tools=[stock]) == ["Seven"]
+    assert "failure" not in next(folder.iterdir()).read_text()
 
 
 @pytest.mark.parametrize(
