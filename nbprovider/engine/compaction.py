@@ -20,10 +20,11 @@ from nbprovider.engine.run import Run
 from nbprovider.engine.summary_prompt import standing_in, summary_request, summary_words, transcript_of
 from nbprovider.engine.window import Window
 from nbprovider.errors import BudgetExceeded, ContextOverflow, MalformedOutput, ProviderError
-from nbprovider.messages import Message, Text, content_of_parts
+from nbprovider.messages import Message, Text
 from nbprovider.providers.settling import settle
 from nbprovider.reply import Reply
 from nbprovider.request import Request
+from nbprovider.store.records import content_of
 from nbprovider.store.summaries import load_summaries, save_summary
 from nbprovider.wire.tokens import estimate_input, estimate_text
 
@@ -238,7 +239,7 @@ def _summary_keys(run: Run, model: str) -> list[str]:
     """By the number of turns covered. What `%llm compact` shows serves every model; any other, its own."""
     digest, given, keys = hashlib.sha256(b"summary"), GivenValues(), [""]
     for turns, turn in enumerate(run.history, 1):
-        said = [[message.role, *content_of_parts(given.left_out_of(message).parts)] for message in turn]
+        said = [content_of(given.left_out_of(message)) for message in turn]
         digest.update(json.dumps(said, sort_keys=True).encode())
         reader = "" if turns in run.compacted_at else model
         keys.append(hashlib.sha256(digest.digest() + reader.encode(errors="replace")).hexdigest()[:32])

@@ -23,6 +23,7 @@ from nbprovider.messages import (
     ToolResult,
     content_of_parts,
 )
+from nbprovider.redaction import mask
 from nbprovider.reply import Reply, Stop, Usage
 from nbprovider.request import Request
 
@@ -84,8 +85,16 @@ class RequestKeys:
         return digest.hexdigest()[:32]
 
 
+def content_of(message: Message) -> list[Any]:
+    """For a digest. A reply is stored masked, and what follows it must be found either way."""
+    content = [message.role, *content_of_parts(message.parts)]
+    if message.role == "assistant" and (masked := mask(said := json.dumps(content))) != said:
+        return list(json.loads(masked))
+    return content
+
+
 def _identity(request: Request, salt: str) -> str:
-    messages = [[message.role, *content_of_parts(message.parts)] for message in request.messages]
+    messages = [content_of(message) for message in request.messages]
     asked = [request.system and request.system.text, messages, request.tools, request.schema]
     options = [request.max_tokens, request.temperature, request.effort, request.fast, request.params, salt]
     options += ["web"] * request.web

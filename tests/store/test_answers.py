@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import nbprovider
-from nbprovider import Client, ask, replay
+from nbprovider import Chat, Client, ask, replay
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import keep_active
 from nbprovider.store import database
@@ -140,6 +140,16 @@ def test_masking_spares_the_identity_and_is_said(connect, tmp_path):
     again = ask("hi")
     assert (again.text, len(server.requests)) == ("It is [masked]", 1)
     assert "masked" in again.notes[0]
+
+
+def test_the_turns_after_a_masked_answer_are_not_bought_again(connect, tmp_path):
+    server = connect()
+    server.queue(Say(f"It is {KEY}"))
+    replay(tmp_path)
+    for chat in (Chat(), Chat()):
+        chat.ask("hi")
+        chat.ask("And then?")
+    assert len(server.requests) == 2
 
 
 def test_a_folder_that_cannot_be_written_costs_no_answer(connect, tmp_path, monkeypatch):
