@@ -27,13 +27,14 @@ def failure_in(result: Json) -> str:
 
 def without_unanswered_calls(messages: list[Json]) -> list[Json]:
     """A call that waited for a pause or a tool to end is refused once the conversation has moved on."""
-    answered = {block.get("tool_use_id") for message in messages for block in message["content"]}
+    answered = {str(block.get("tool_use_id")) for message in messages for block in message["content"]}
     closing = messages[-1]["content"]
     if messages[-1]["role"] == "assistant":
         waiting = 1
     else:
         waiting = 2 if all(block["type"] == "tool_result" for block in closing) else 0
     for message in messages[: len(messages) - waiting]:
-        kept = [b for b in message["content"] if b["type"] != "server_tool_use" or b["id"] in answered]
+        blocks = message["content"]
+        kept = [b for b in blocks if b["type"] != "server_tool_use" or str(b.get("id", "")) in answered]
         message["content"] = kept or [{"type": "text", "text": "(The search was interrupted.)"}]
     return messages
