@@ -61,3 +61,7 @@ def fresh_process_state():
         summaries._in_memory.clear()
     if chat_wire := sys.modules.get("nbprovider.wire.chat_completions"):
         chat_wire._naming_stops.clear()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", default="0:50", metavar="FIRST:END", help="those of tests/combinations")

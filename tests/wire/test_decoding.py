@@ -15,6 +15,7 @@ from nbprovider.wire.arguments import is_cut_off
 from nbprovider.wire.failures import classify
 from nbprovider.wire.sse import MAX_EVENT_BYTES, ServerSentEvents
 from nbprovider.wire.wires import wire_named
+from tests.support.damage import places
 
 PROVIDER = Provider("p", "openai_compatible", "http://127.0.0.1/v1")
 CALL = {"id": "c", "name": "f"}
@@ -176,13 +177,6 @@ def test_every_legal_framing_reads_the_same(dressed):
     raw = framed("responses", EVENTS["responses"])
     single_bytes = [bytes([byte]) for byte in dressed(raw)]
     assert decode("responses", dressed(raw)) == decode("responses", *single_bytes) == decode("responses", raw)
-
-
-def places(value):
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(child, dict | list):
-            yield from places(child)
 
 
 @settings(derandomize=True)
