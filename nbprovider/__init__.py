@@ -75,12 +75,12 @@ if TYPE_CHECKING:
     from nbprovider.messages import ToolResult as ToolResult
     from nbprovider.notebook.extension import load_ipython_extension as load_ipython_extension
     from nbprovider.notebook.extension import unload_ipython_extension as unload_ipython_extension
+    from nbprovider.notebook.replaying import replay as replay
     from nbprovider.reply import Reply as Reply
     from nbprovider.reply import Usage as Usage
     from nbprovider.store.answers import clear_answers as clear_answers
     from nbprovider.store.histories import messages_from_json as messages_from_json
     from nbprovider.store.histories import messages_to_json as messages_to_json
-    from nbprovider.store.replay import replay as replay
     from nbprovider.tools.mcp import McpServer as McpServer
     from nbprovider.tools.tool import Tool as Tool
 
@@ -91,7 +91,7 @@ _MODULES = {
     "tools.tool": "Tool",
     "tools.mcp": "McpServer",
     "store.histories": "messages_to_json messages_from_json",
-    "store.replay": "replay",
+    "notebook.replaying": "replay",
     "diagnostics.smoke.run": "smoke SmokeFailed",
     "bulk.mapping": "map amap evaluate",
     "bulk.failures": "failed_rows details",

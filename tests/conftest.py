@@ -45,7 +45,7 @@ def fresh_process_state():
         budget.budget.set(None)
         budget.budget.batches.clear()
     if replay := sys.modules.get("nbprovider.store.replay"):
-        replay.replay(None)
+        replay.set_replay(None)
     if boto3 := sys.modules.get("boto3"):
         boto3.DEFAULT_SESSION = None
     if redaction := sys.modules.get("nbprovider.redaction"):

@@ -51,7 +51,7 @@ KINDS = {
         "The ledger: each call's time, notebook, model, tokens and cost, and no prompts",
         measure_calls,
         ledger_file.clear,
-        "Saved caps stay, and count from nothing again.",
+        "Budgets and saved caps stay, and count from nothing again.",
     ),
 }
 

@@ -125,7 +125,7 @@ class Budget:
                 ledger_file.catch_up()
             settings.set("budget", None if usd is None else float(usd))
         elif per in PERIODS:
-            saved_caps.save(per, usd)
+            saved_caps.save(per, None if usd is None else float(usd))
         else:
             raise InputError(
                 f"A saved cap is for a day or a month, and not `{str(per)[:40]}`. Nothing was changed.",

@@ -5,12 +5,12 @@ They are apart from the ledger, so that a ledger that is damaged or deleted neve
 
 import functools
 import json
-import math
 import os
 import threading
 from datetime import date
+from numbers import Real
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from nbprovider.errors import ConfigError
 from nbprovider.providers.locking import locked
@@ -19,6 +19,7 @@ from nbprovider.runtime.paths import config_folder
 
 Period = Literal["day", "month"]
 PERIODS: tuple[Period, ...] = get_args(Period)
+_MOST_USD = 10**30
 _FORMAT_VERSION = 1
 _LOCK_SECONDS = 10.0
 
@@ -73,7 +74,7 @@ def first_day(period: Period) -> str:
 
 
 def is_amount(usd: object) -> bool:
-    return isinstance(usd, int | float) and not isinstance(usd, bool) and 0 <= usd < math.inf
+    return isinstance(usd, Real) and not isinstance(usd, bool) and 0 <= cast(float, usd) < _MOST_USD
 
 
 def _parse(text: bytes) -> dict[Period, float]:

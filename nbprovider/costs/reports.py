@@ -73,7 +73,9 @@ def set_budget(text: str, *, in_kernel: bool = True) -> list[Block]:
         if not usd and written != "off":
             raise InputError(
                 f"`{written[:40]}` is not an amount in US dollars. The budget is unchanged.",
-                "Write `%llm budget 5`, `%llm budget 50/month`, `%llm budget 5/day` or `%llm budget off`.",
+                "Write `%llm budget 5`, `%llm budget 50/month`, `%llm budget 5/day` or `%llm budget off`."
+                if in_kernel
+                else "Write `%llm budget 50/month`, `%llm budget 5/day` or `%llm budget off/month`.",
             )
         if not (slash or in_kernel):
             raise InputError(

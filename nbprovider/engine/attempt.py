@@ -12,7 +12,7 @@ from nbprovider.costs.ledger import Call, Outcome
 from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.metering import start_call
 from nbprovider.engine.plan import Plan
-from nbprovider.errors import BrokenStream, ConfigError, OutputTruncated, TimedOut, Unreachable
+from nbprovider.errors import BrokenStream, ConfigError, OutputTruncated, ProviderError, TimedOut, Unreachable
 from nbprovider.events import Emit, Event
 from nbprovider.messages import Message, Origin
 from nbprovider.providers.auth.credential import Credential
@@ -77,8 +77,9 @@ class Attempt:
                 await self._exchange(Plan(route, metered, prefix).http_request())
             parts = decoder.finish()
             self._outcome = "ok"
-        except OutputTruncated:
-            self._outcome = "truncated"
+        except (OutputTruncated, ProviderError) as error:
+            if isinstance(error, OutputTruncated) or error is decoder.voided_by:
+                self._outcome = "truncated"
             raise
         except asyncio.CancelledError:
             self._outcome = "stopped" if self._outcome == "broken" else self._outcome

@@ -40,7 +40,7 @@ class Chat:
         self.name = name
         self._options = options
         messages, self._history_notes = _given_history(history)
-        self._turns = turns_of(messages)
+        self._turns = [turn for turn in turns_of(messages) if not turn.is_unanswered]
 
     @property
     def history(self) -> list[Message]:
@@ -87,7 +87,8 @@ class Chat:
         """Only this changes the history, so a failure does not."""
         reply = reply.noting(*self._history_notes, *tools_left_behind(run, self._turns))
         self._history_notes = ()
-        self._turns.append(turn_of(run, reply))
+        if not (turn := turn_of(run, reply)).is_unanswered:
+            self._turns.append(turn)
         return reply
 
     def __repr__(self) -> str:

@@ -221,6 +221,10 @@ class Compaction:
         found = await store.get(keys[1:]) if store and not self._run.options.get("fresh") else {}
         found |= await load_summaries(keys[1:])
         self._stored = {turns: found[key] for turns, key in enumerate(keys) if key in found}
+        # Where the store lacks it, as on a colleague's machine, the page's summary is not bought again.
+        for turns, text in self._run.compacted_at.items():
+            if text.strip():
+                self._stored.setdefault(turns, Reply(Message.assistant(text), "end", ""))
 
 
 async def stored_summary(run: Run) -> Reply | None:

@@ -1,7 +1,7 @@
 """A chat is a list of turns. `Chat` holds its own, and a notebook's is read from the page."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,14 @@ class Turn:
     # The tools that it was given, and the names that its code left. Only `python` is inherited.
     tools: tuple[str, ...] = ()
     scratch: "Scratch | None" = None
+
+    @property
+    def is_unanswered(self) -> bool:
+        """As after a refusal with no words. Sent again, its prompt would get the next one refused too."""
+        replies = [message for message in self.messages if message.role == "assistant"]
+        return bool(replies) and not any(
+            reply.text.strip() or reply.tool_calls or reply.attachments for reply in replies
+        )
 
 
 def inherited_system(turns: Sequence[Turn]) -> Text | None:
@@ -72,7 +80,9 @@ def turns_of(messages: Sequence[Message]) -> list[Turn]:
     return [Turn(tuple(turn)) for turn in turns]
 
 
-def continuing(run: Run, earlier: Sequence[Turn], chat: str, compacted_at: Sequence[int] = ()) -> Run:
+def continuing(
+    run: Run, earlier: Sequence[Turn], chat: str, compacted_at: Mapping[int, str] | None = None
+) -> Run:
     """The run as the next turn of a chat."""
     sets_system = run.options.get("system") is not None
     system = run.request.system if sets_system else inherited_system(earlier)
@@ -80,7 +90,7 @@ def continuing(run: Run, earlier: Sequence[Turn], chat: str, compacted_at: Seque
         run,
         request=replace(run.request, system=system, chat=chat),
         history=tuple(turn.messages for turn in earlier),
-        compacted_at=tuple(compacted_at),
+        compacted_at=compacted_at or {},
     )
 
 

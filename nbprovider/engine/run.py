@@ -1,5 +1,6 @@
 """One answer's state."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -46,9 +47,10 @@ class Run:
     request: Request
     choice: Choice
     options: Options = field(default_factory=Options)
-    # The messages of each earlier turn, and the numbers of turns after which `%llm compact` stands.
+    # The messages of each earlier turn.
     history: tuple[tuple[Message, ...], ...] = ()
-    compacted_at: tuple[int, ...] = ()
+    # The numbers of turns after which `%llm compact` stands, each with the summary on the page, or blank.
+    compacted_at: Mapping[int, str] = field(default_factory=dict)
     toolbox: "Toolbox | None" = None
     # It is in the toolbox too.
     python: "PythonTool | None" = None

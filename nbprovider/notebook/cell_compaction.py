@@ -23,8 +23,8 @@ def run_compact(session: Session, chat: str) -> None:
     if not (earlier := turn.earlier):
         raise InputError(f"Chat `{chat}` has no turns above this cell.", "Run this below them.")
     run = new_run("(This prompt is not sent.)", {"model": turn.latest_model})
-    run = continuing(run, earlier, chat, [*turn.compacted_at, len(earlier)])
-    outputs = TurnOutputs(session.shell, summary_id(chat), ends_with="summary")
+    run = continuing(run, earlier, chat, turn.compacted_at | {len(earlier): ""})
+    outputs = TurnOutputs(session.shell, summary_id(chat, turn.entries), ends_with="summary")
     view = answer_view(session.shell, outputs=outputs)
     with aborting(view, [run]):
         summary = bridge.follow(functools.partial(compact, run), view.show)

@@ -33,21 +33,21 @@ class CellTurn:
         self._page = session.page(every_cell=above) if chat or above else None
         cells = self._page.above if self._page and chat else []
         entries = turns_in(session, cells)
-        self._entries = [entry for entry in entries if entry.chat == chat]
+        self.entries = [entry for entry in entries if entry.chat == chat]
         self.compacted_at = compacted_at(entries, chat or "")
-        self.earlier = [entry.turn for entry in self._entries if entry.turn]
+        self.earlier = [entry.turn for entry in self.entries if entry.turn]
         self._unsaved: KeptTurn | None = None
 
     @property
     def latest_model(self) -> str | None:
         """As the cell of the latest turn names it. None is the Active model."""
-        cells = (prompt_cell(entry.cell.source) for entry in reversed(self._entries) if entry.turn)
+        cells = (prompt_cell(entry.cell.source) for entry in reversed(self.entries) if entry.turn)
         return next((cell.options.model for cell in cells if cell), None)
 
     def notes(self) -> list[str]:
         """To be read before the answer."""
-        notes = [*(self._page.doubts if self._page else ()), *notes_on(self._entries)]
-        if (problem := self._session.kept.problem) and any(e.state == "rebuilt" for e in self._entries):
+        notes = [*(self._page.doubts if self._page else ()), *notes_on(self.entries)]
+        if (problem := self._session.kept.problem) and any(e.state == "rebuilt" for e in self.entries):
             notes.append(f"The store of turns cannot be used: {problem}.")
         return notes
 
@@ -66,7 +66,7 @@ class CellTurn:
     def cells_above(self) -> Described:
         from nbprovider.notebook.page.above import cells_above
 
-        in_history = {id(entry.cell) for entry in self._entries if entry.turn}
+        in_history = {id(entry.cell) for entry in self.entries if entry.turn}
         return cells_above(self._page or self._session.page(every_cell=True), in_history, self._session.cells)
 
     def record(self, run: Run, reply: Reply, format: str) -> None:

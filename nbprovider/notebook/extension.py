@@ -79,6 +79,11 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
         database.shutdown()
 
 
+def sessions() -> list[Session]:
+    """Of the shells that have the extension loaded."""
+    return [_sessions[shell] for shell in _undo]
+
+
 def _scores_html(scores: Any) -> str:
     from nbprovider.notebook.render.report import report_html
 

@@ -22,8 +22,7 @@ class _ReplayMode:
 Replay = _ReplayMode()
 
 
-def replay(folder: str | os.PathLike[str] | None, *, offline: bool = False) -> None:
-    """Keep answers in `folder` and reuse them; None turns that off. Offline, a missing answer is an error."""
+def set_replay(folder: str | os.PathLike[str] | None, *, offline: bool = False) -> None:
     path = None if folder is None else Path(folder).expanduser().absolute()
     if path and not path.is_dir() and (offline or path.exists()):
         raise ReplayError(

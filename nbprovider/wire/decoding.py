@@ -12,7 +12,15 @@ from typing import Any, ClassVar
 
 from jiter import from_json
 
-from nbprovider.errors import BrokenStream, EmptyResponse, OutputTruncated, ProviderError, UnreadableResponse
+from nbprovider.errors import (
+    BrokenStream,
+    EmptyResponse,
+    GenerationFailed,
+    OutputTruncated,
+    ProviderError,
+    RequestRejected,
+    UnreadableResponse,
+)
 from nbprovider.events import AttachmentReceived, Emit, ReasoningDelta, Searching, TextDelta, ToolCallStarted
 from nbprovider.messages import Attachment, Citation, Json, Part, Reasoning, Search, Text, ToolCall
 from nbprovider.reply import Stop, Usage
@@ -61,6 +69,8 @@ class Decoder:
         # `complete`: the model finished its turn. `ended`: nothing more is worth waiting for.
         self.complete = self.ended = False
         self.stop: Stop = "end"
+        # Why the finished turn is of no use. It is raised at the end, since its usage may still follow.
+        self.voided_by: ProviderError | None = None
         # In tokens, if the request set one.
         self.output_limit: int | None = None
         # The model stopped midway, and goes on if it is sent its own turn.
@@ -132,6 +142,8 @@ class Decoder:
             self._read_whole()
         elif not self.ended:
             self._read_unterminated_event()
+        if self.voided_by:
+            raise self.voided_by
         if not self.complete:
             cause = f"the response ended before the model finished{self._stray_words}"
             if self._stray_words and not self.blocks:
@@ -214,11 +226,18 @@ class Decoder:
         word = str(reason).lower()
         stop = self.stops.get(str(reason)) or STOPS.get(word)
         if stop is None and word in FAILURES:
-            raise self.failure({"error": {"message": f"the model stopped with `{reason}`", "code": word}})
-        if self.stop in ("end", "tool_calls"):
+            self.void_turn(f"the model stopped with `{reason}`", word)
+        elif self.stop in ("end", "tool_calls"):
             self.stop = stop or "incomplete"
             if self.stop == "incomplete":
                 self.notes.append(f"the provider ended it with `{(label(reason) or '?')[:80]}`")
+
+    def void_turn(self, message: str, code: str | int) -> None:
+        """What the model finished writing is billed. A failure of the service ends the response at once."""
+        error = self.failure({"error": {"message": message, "code": code}})
+        if not isinstance(error, GenerationFailed | RequestRejected):
+            raise error
+        self.complete, self.voided_by = True, self.voided_by or error
 
     def end_without_reason(self) -> None:
         """The stream closed in good order, but without the reason that this host gives for an end."""

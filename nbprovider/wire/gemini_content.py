@@ -269,7 +269,8 @@ class Decoder(decoding.Decoder):
     def _end(self, reason: str, candidate: Json) -> None:
         said = candidate.get("finishMessage") or f"the model stopped with `{reason}`"
         if reason in _FAILURES:
-            raise self.failure({"error": {"message": said, "code": _FAILURES[reason]}})
+            self.void_turn(said, _FAILURES[reason])
+            return
         if reason == "CONTINUATION" and (token := candidate.get(_CONTINUATION)):
             self.open(_CONTINUATION, Reasoning).opaque = {_CONTINUATION: token}
             self.complete, self.paused, self.stop = True, True, "incomplete"

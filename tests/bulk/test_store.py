@@ -12,6 +12,7 @@ from collections import Counter
 
 import pytest
 
+from nbprovider import replay
 from nbprovider.bulk.job import Job
 from nbprovider.bulk.mapping import amap, map
 from nbprovider.bulk.prompts import Task
@@ -19,7 +20,6 @@ from nbprovider.errors import AuthenticationFailed, ReplayError
 from nbprovider.runtime import bridge
 from nbprovider.store.answers import clear_answers
 from nbprovider.store.database import reader, store_path, writer
-from nbprovider.store.replay import replay
 from tests.bulk.echo import PRICES, echo, echoing, prompts
 from tests.fakes import Drop, Fail, Say
 from tests.support.providers import KEY, eventually

@@ -1,10 +1,10 @@
 import pytest
 
+from nbprovider import replay
 from nbprovider.commands import choices, login
 from nbprovider.commands.status import status
 from nbprovider.costs.budget import budget
 from nbprovider.report import report_text
-from nbprovider.store.replay import replay
 from tests.support.providers import KEY
 
 

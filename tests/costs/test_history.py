@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
 from nbprovider import BudgetExceeded, Chat, InputError, ReplayError, ask, cache_why, map, set_budget, usage
@@ -92,6 +93,7 @@ def test_a_saved_cap_counts_its_own_period_and_is_shown(server, terminal, ask_at
         ("budget 5/week", "a day or a month"),
         ("budget 5/", "a day or a month"),
         ("budget /day", "not an amount"),
+        ("budget five", "Write `nbprovider budget 50/month`"),
         ("budget -5/day", "not an amount"),
         ("budget nan/month", "not an amount"),
         ("budget 5", "nbprovider budget 5/month"),
@@ -105,6 +107,13 @@ def test_a_saved_cap_counts_its_own_period_and_is_shown(server, terminal, ask_at
 def test_bad_input_is_named_and_changes_nothing(terminal, line, said):
     set_budget(7, per="day")
     assert said in terminal(line, 1)
+    assert "$7.00 a day" in terminal("budget")
+
+
+def test_an_amount_may_come_from_a_frame(terminal):
+    set_budget(np.int64(7), per="day")
+    with pytest.raises(InputError, match="US dollars"):
+        set_budget(10**400, per="day")
     assert "$7.00 a day" in terminal("budget")
 
 

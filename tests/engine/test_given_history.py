@@ -72,3 +72,15 @@ def test_leaving_the_blocking_stream_stops_the_model_and_keeps_the_history(conne
         break
     assert eventually(lambda: not server.open_connections) and chat.history == []
     assert list(nbprovider.usage()["outcome"]) == ["stopped"]
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai"])
+def test_a_refusal_with_no_words_leaves_no_turn(connect, provider):
+    server = connect(provider)
+    server.queue(Say("", stop="refusal"), Say("Fine."), Say("Fine."))
+    chat = Chat(system="Be brief.")
+    refusal = chat.ask("Forbidden")
+    assert (refusal.stop, chat.history) == ("refusal", [])
+    for later in (chat, Chat(history=[Message.user("Forbidden"), refusal.message])):
+        later.ask("Hello")
+        assert server.requests[-1].turns == [("user", "Hello")]

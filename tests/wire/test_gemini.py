@@ -244,3 +244,15 @@ def test_a_block_keeps_the_endpoint_that_it_names(connect, path, block, sent_to)
     connect.document["provider"][0]["base_url"] = server.root + path
     connect.configure()
     assert (ask("Hi").text, server.requests[0].path) == ("ok", sent_to)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_malformed_call_costs_what_was_reported(connect, no_waiting, is_late):
+    server = connect("gemini", prices={"*": {"input": 1, "output": 2}})
+    end = said(finishReason="MALFORMED_FUNCTION_CALL")
+    usage = {"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 50}}
+    server.queue(
+        stream(end, usage) if is_late else stream(end | usage), Say("Done", usage={"input": 10, "output": 5})
+    )
+    reply = ask("Hi", tools=[look_up])
+    assert (reply.text, reply.cost) == ("Done", pytest.approx(220 / 1e6))

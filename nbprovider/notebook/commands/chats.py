@@ -43,7 +43,7 @@ def history(session: Session, name: str = DEFAULT_CHAT) -> Report:
         report.append(f"System prompt: {_excerpt(_with_names(system))}")
     if counts := compacted_at(above, name):
         report.append(
-            f"The summary from `%llm compact` is sent in place of everything up to turn {counts[-1]:,}."
+            f"The summary from `%llm compact` is sent in place of everything up to turn {max(counts):,}."
         )
     report += [*session.page().doubts, *notes_on([entry for entry in above if entry.chat == name])]
     if later:

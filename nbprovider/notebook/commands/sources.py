@@ -1,12 +1,11 @@
 """The commands that attach a source to this kernel: a folder of answers, or an MCP server's tools."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from nbprovider.commands.table import COMMANDS, Cursor, command
 from nbprovider.errors import InputError
 from nbprovider.notebook.session import Session
-from nbprovider.report import Caveat, Report, ReportTable
+from nbprovider.report import Report, ReportTable
 from nbprovider.runtime import bridge
 
 
@@ -14,13 +13,14 @@ from nbprovider.runtime import bridge
 def replay(session: Session, folder: str | None = None, offline: bool = False) -> Report:
     """Keep answers in a folder and reuse them."""
     from nbprovider.costs.ledger import ledger
-    from nbprovider.store.replay import Replay, replay
+    from nbprovider.notebook.replaying import keep_shown_answers
+    from nbprovider.store.replay import Replay, set_replay
 
     if folder == "on" or (offline and folder in (None, "off")):
         raise COMMANDS["replay"].refusal("needs a folder for `--offline`" if offline else "needs a folder")
     was_off = Replay.folder is None
     if folder is not None:
-        replay(None if folder == "off" else folder, offline=offline)
+        set_replay(None if folder == "off" else folder, offline=offline)
     if Replay.folder is None:
         return ["Replay is off: every cell asks its model."]
     on_miss = (
@@ -30,26 +30,10 @@ def replay(session: Session, folder: str | None = None, offline: bool = False) -
     report: Report = [f"Answers are replayed from `{folder or Replay.folder.name}`. {on_miss}"]
     if folder is None or offline:
         return report
-    report += _keep_shown_answers(session, Replay.folder)
+    report += keep_shown_answers(session)
     if was_off and any(call.purpose == "row" for call in ledger.calls[:]):
         report.append("Run your bulk jobs again to add their rows. Stored ones are not bought again.")
     return report
-
-
-def _keep_shown_answers(session: Session, folder: Path) -> Report:
-    from nbprovider.context.described import count
-    from nbprovider.notebook.cell_turn import turns_in
-    from nbprovider.store.answers import add_to_folder
-    from nbprovider.store.disk import Unusable
-
-    page = session.page()
-    shown = (session.kept.by_id.get(entry.id) for entry in turns_in(session, [*page.above, *page.below]))
-    records = [record for kept in shown if kept for record in kept.replay_records]
-    try:
-        added = bridge.run(lambda: add_to_folder(folder, records)) if records else 0
-    except Unusable as reason:
-        return [Caveat(f"The answers on this page could not be added: {reason}.")]
-    return [f"Added from this page: {count(added, 'answer')}."] if added else []
 
 
 def mcp_names(cursor: Cursor) -> list[str]:

@@ -46,7 +46,8 @@ def _content(cell: PageCell) -> CellContent:
         return CellContent(cell.source, [], tag="markdown" if cell.kind == "markdown" else "raw")
     # Footers and reports tell of times and costs, which differ from run to run.
     if not has_code(cell.source):
-        return CellContent(cell.source, [{"text/plain": answer.text} for answer in cell.answers])
+        answers = [answer for answer in cell.answers if answer.state == "finished"]
+        return CellContent(cell.source, [{"text/plain": answer.text} for answer in answers])
     outputs = sorted(cell.outputs or (), key=lambda output: output.get("output_type") == "display_data")
     errors = [f"{joined(o.get('ename'))}: {joined(o.get('evalue'))}" for o in outputs if o.get("ename")]
     return CellContent(cell.source, [_bundle(output) for output in outputs], "\n".join(errors))

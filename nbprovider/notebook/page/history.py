@@ -12,16 +12,18 @@ from nbprovider.notebook.cell_options import DEFAULT_CHAT
 from nbprovider.notebook.page.kept import KeptTurn, KeptTurns, digest
 from nbprovider.notebook.page.marks import ShownAnswer
 from nbprovider.notebook.page.model import PageCell
-from nbprovider.notebook.page.rebuild import edited, prompt_cell, rebuilt, repeated
+from nbprovider.notebook.page.rebuild import edited, prompt_cell, rebuilt, repeated, visible_text
 
-State = Literal["kept", "edited", "rebuilt", "unfinished", "unreadable", "forgotten", "summary"]
+State = Literal["kept", "edited", "rebuilt", "unfinished", "unanswered", "unreadable", "forgotten", "summary"]
 
 _RESET = re.compile(r"""^%llm[ \t]+reset\b[ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
 _MOST_NAMES = 8
+_HALF_ID = 16
 _NOTES: dict[State, str] = {
     "edited": "Edited since the answer came, and sent as edited: {} above.",
     "rebuilt": "Not stored on this machine, and sent as the text on the page: {} above.",
     "unfinished": "Unfinished on the page, and not sent: {} above. `%llm show` draws the rest.",
+    "unanswered": "Not sent, since the model gave no answer: {} above.",
     "unreadable": "Not sent, since the page does not show both prompt and answer: {} above.",
 }
 
@@ -36,6 +38,8 @@ class PageTurn(NamedTuple):
     turn: Turn | None = None
     # The names and options in its prompt whose content is no longer there.
     lost: Sequence[str] = ()
+    # What `%llm compact` shows.
+    summary: str = ""
 
 
 def turns_on(cells: Sequence[PageCell], kept: KeptTurns, notebook: Path | None) -> list[PageTurn]:
@@ -50,6 +54,8 @@ def turns_on(cells: Sequence[PageCell], kept: KeptTurns, notebook: Path | None) 
                 continue
             if kept.is_forgotten(turn_id, notebook):
                 entry = _forgotten(entry)
+            elif entry.turn and entry.turn.is_unanswered:
+                entry = entry._replace(state="unanswered", turn=None)
             elif entry.turn and turn_id in seen:
                 entry = entry._replace(turn=repeated(entry.turn))
             seen.add(turn_id)
@@ -65,19 +71,25 @@ def turns_on(cells: Sequence[PageCell], kept: KeptTurns, notebook: Path | None) 
     return found
 
 
-def summary_id(chat: str) -> str:
-    """It marks the output of `%llm compact`. The summary itself is found by the turns that stand above."""
-    return digest(f"summary of {chat}")
+def summary_id(chat: str, above: Sequence[PageTurn]) -> str:
+    """It marks the output of `%llm compact`. One half tells its chat, the other the turns that it covers."""
+    covered = [entry.id + digest(entry.cell.source) for entry in above if entry.turn and entry.chat == chat]
+    return digest(f"summary of {chat}")[:_HALF_ID] + digest("".join(covered))[:_HALF_ID]
 
 
-def compacted_at(entries: Sequence[PageTurn], chat: str) -> list[int]:
-    """For each `%llm compact` of this chat, how many of its turns stand above."""
-    counts, turns = [], 0
-    for entry in entries:
+def compacted_at(entries: Sequence[PageTurn], chat: str) -> dict[int, str]:
+    """For each `%llm compact` of this chat, how many of its turns stand above, and the summary shown.
+
+    That is blank if the turns have changed since it was written.
+    """
+    summaries, turns = {}, 0
+    for position, entry in enumerate(entries):
         turns += entry.chat == chat and entry.turn is not None
-        if turns and entry.state == "summary" and entry.id == summary_id(chat):
-            counts.append(turns)
-    return counts
+        if turns and entry.state == "summary":
+            current = summary_id(chat, entries[:position])
+            if entry.id[:_HALF_ID] == current[:_HALF_ID]:
+                summaries[turns] = entry.summary if entry.id == current else ""
+    return summaries
 
 
 def notes_on(entries: Sequence[PageTurn]) -> list[str]:
@@ -92,7 +104,7 @@ def notes_on(entries: Sequence[PageTurn]) -> list[str]:
 
 def _read(turn_id: str, cell: PageCell, answer: ShownAnswer, kept: KeptTurn | None) -> PageTurn | None:
     if answer.state == "summary":
-        return PageTurn(turn_id, None, "summary", cell)
+        return PageTurn(turn_id, None, "summary", cell, summary=visible_text(answer.text, answer.html))
     if answer.state == "unfinished":
         # With no turn behind it, it was stopped or failed, and says so itself.
         return kept and PageTurn(turn_id, kept.chat, "unfinished", cell)
@@ -128,13 +140,19 @@ def _with_redrawn(cells: Sequence[PageCell], kept: KeptTurns) -> list[list[Shown
     for position, cell in enumerate(cells):
         for redrawn in dict.fromkeys(answer for answer in cell.answers if answer.state == "redrawn"):
             known = kept.by_id.get(redrawn.turn_id)
-            askers = (n for n in reversed(range(position)) if known and _asked(cells[n], known))
+            unfinished = ShownAnswer(redrawn.turn_id, state="unfinished")
+            askers = (
+                n
+                for n in reversed(range(position))
+                if any(answer.turn_id == redrawn.turn_id for answer in answers[n])
+                or (known and _asked(cells[n], known))
+            )
             if (asker := next(askers, None)) is None:
-                continue
-            if all(answer.state == "unfinished" for answer in answers[asker]):
+                # Only the store knew its prompt. Left here, it is counted among the turns that are not sent.
+                answers[position] += [] if known else [redrawn]
+            elif all(answer.state == "unfinished" for answer in answers[asker]):
                 answers[asker] = [redrawn]
             else:
-                unfinished = ShownAnswer(redrawn.turn_id, state="unfinished")
                 answers[asker] = [redrawn if answer == unfinished else answer for answer in answers[asker]]
     return answers
 

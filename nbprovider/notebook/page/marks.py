@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
+# The last three end an answer: a new one, one that `%llm show` drew, and that of `%llm compact`.
 Role = Literal["answer", "footer", "redrawn", "summary"]
 
 KEY = "nbprovider"
@@ -43,7 +44,7 @@ def answers_in(outputs: Iterable[dict[str, Any]]) -> list[ShownAnswer]:
         data = mapping(output.get("data"))
         text = joined(data.get("text/plain"))
         if role == "redrawn":
-            answers.append(ShownAnswer(turn_id, state="redrawn"))
+            answers.append(_answer(turn_id, unended.pop(turn_id, []))._replace(state="redrawn"))
         elif role == "summary":
             answers.append(_answer(turn_id, unended.pop(turn_id, []))._replace(state="summary"))
         elif role == "footer" or (not role and FOOTER.fullmatch(text)):

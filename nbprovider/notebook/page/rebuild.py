@@ -56,7 +56,7 @@ def prompt_cell(source: str) -> PromptCell | None:
 
 def rebuilt(turn_id: str, cell: PromptCell, answer: ShownAnswer) -> tuple[Turn | None, list[str]]:
     """The turn as plain text, unless its answer is blank; and what its prompt held and now lacks."""
-    text = _visible_text(answer.text, answer.html)
+    text = visible_text(answer.text, answer.html)
     if cell.options.vs and (footer := FOOTER.search(text)):
         text = text[: footer.start()].partition("\n")[2].rstrip()
     messages = Message.user(cell.body), Message.assistant(text)
@@ -113,7 +113,7 @@ def _refilled(body: str, values: dict[str, str]) -> Text:
 
 
 @functools.lru_cache(maxsize=4096)
-def _visible_text(plain: str, drawn: str) -> str:
+def visible_text(plain: str, drawn: str) -> str:
     """The plain text keeps the Markdown, but nobody sees it. So it counts only if its words are drawn."""
     unfolded = "".join(piece.rpartition("</details>")[2] for piece in drawn.split("<details"))
     lines = _BLOCK_END.sub("\n", unfolded)

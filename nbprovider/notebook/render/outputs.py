@@ -70,10 +70,8 @@ class Output:
 class TurnOutputs:
     """Makes the outputs of one answer. They carry its id, by which the page is read later."""
 
-    def __init__(
-        self, shell: "InteractiveShell", turn_id: str, is_redrawn: bool = False, ends_with: Role = "footer"
-    ) -> None:
-        self._shell, self.turn_id, self._is_redrawn = shell, turn_id, is_redrawn
+    def __init__(self, shell: "InteractiveShell", turn_id: str, ends_with: Role = "footer") -> None:
+        self._shell, self.turn_id = shell, turn_id
         self._ends_with = ends_with
         self._of_answer: list[Output] = []
 
@@ -85,7 +83,7 @@ class TurnOutputs:
     def new(self, role: Role = "answer") -> Output:
         """Only a footer makes it a finished turn."""
         role = self._ends_with if role == "footer" else role
-        output = Output(self._shell, mark(self.turn_id, "redrawn" if self._is_redrawn else role))
+        output = Output(self._shell, mark(self.turn_id, role))
         if role == "answer":
             self._of_answer.append(output)
         return output

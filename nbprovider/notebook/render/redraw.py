@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def redraw(shell: "InteractiveShell", turn: Turn, reply: Reply, format: str) -> None:
-    view = answer_view(shell, format, TurnOutputs(shell, turn.id, is_redrawn=True))
+    view = answer_view(shell, format, TurnOutputs(shell, turn.id, ends_with="redrawn"))
     view.show(list(_events(turn)))
     view.finish(replace(reply, replayed=True))
 

@@ -100,3 +100,25 @@ def test_a_full_window_is_shown_previewed_and_summarised(open_page, server):
     shown = page.run(5).html
     assert "Summarising the first 3 turns" in shown and "SUMMARY" not in shown
     assert page.add("%%llm gateway --vs gateway/large\nF").status == "ok"
+
+
+@pytest.mark.parametrize("host", ["extension", "jupyter", "colab"])
+def test_a_colleague_goes_on_from_the_summary_on_the_page(open_page, server, sent, host):
+    author = open_page([DEFINE, "%%llm\nRead @doc", "B", "%llm compact", "C"])
+    author.run_all()
+    author.kernel.run("%llm storage clear turns")
+    reader = open_page(name="reader", cells=author.cells, host=host)
+    reader.save()
+    assert "went as a summary" in reader.run(0, 5).text
+    assert server.requests[-1].turns == server.requests[-2].turns and len(bought(server)) == 1
+
+    reader.cells[3]["source"] = "%%llm\nEdited"
+    reader.save()
+    reader.run(5)
+    assert "SUMMARY 2" in sent()[0]
+
+
+def test_above_does_not_send_a_summary_or_a_redrawn_answer_again(open_page, server):
+    page = open_page(["A", "%llm compact", "B", "%llm show", "%%llm --above\nC"])
+    page.run(1, 2, 3, 4, 5)
+    assert "<output>" not in server.requests[-1].prompt and "%llm compact" in server.requests[-1].prompt

@@ -298,3 +298,33 @@ def test_any_outputs_give_plain_text_or_no_turn(outputs, source):
     for turn in filter(None, (entry.turn for entry in entries)):
         assert [message.role for message in turn.messages] == ["user", "assistant"]
         assert all(message.text.strip() and len(message.parts) == 1 for message in turn.messages)
+
+
+def test_a_prompt_that_was_refused_without_a_word_is_not_sent_again(open_page, server, sent):
+    server.queue(Say("", stop="refusal"), Say("I would rather not.", stop="refusal"))
+    page = open_page("ABC")
+    page.run(1, 2)
+    assert "the model gave no answer: 1 turn" in page.run(3).html and sent() == ["B", "C"]
+
+
+def test_a_colleague_sees_a_turn_that_show_completed_or_is_told(open_page, server):
+    page = open_page(["A", "%llm show", "B"])
+    page.run(1)
+    del page.cells[1]["outputs"][-1]
+    page.run(2)
+    page.kernel.run("%llm storage clear turns")
+    page.restart()
+    page.run(3)
+    assert server.requests[-1].turns == [("user", "A"), ("assistant", "re A"), ("user", "B")]
+    page.cells[1]["outputs"] = []
+    assert "does not show both prompt and answer: 1 turn" in page.run(3).html
+
+
+def test_replay_from_python_keeps_the_answers_on_the_page(open_page, server):
+    page = open_page("AB")
+    page.run_all()
+    page.insert(1, "import nbprovider\nnbprovider.replay('answers')")
+    assert "2 answers" in page.run(1).text
+    page.restart()
+    page.run_all()
+    assert len(server.requests) == 2
