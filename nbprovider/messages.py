@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 Json = dict[str, Any]
 # The name of the tool that runs the model's code.
 PYTHON_TOOL = "python"
+# Opens the list of variables that each turn with that tool gives.
+VARIABLES_TAG = "<variables>\n"
 # The words that stand for a tool of ours.
 BUILT_IN_TOOLS = (PYTHON_TOOL, "files", "web")
 

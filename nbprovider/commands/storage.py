@@ -1,14 +1,18 @@
 """What the private store holds, and how to be rid of it."""
 
+import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from nbprovider.commands.table import command
 from nbprovider.costs.history import measure_calls
 from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.errors import ReplayError
+from nbprovider.providers.embedded.models import models_folder
 from nbprovider.report import Confirmation, NextStep, Report, ReportTable
 from nbprovider.runtime import bridge
+from nbprovider.runtime.paths import overwritten_folder
 from nbprovider.store.answers import clear_answers
 from nbprovider.store.database import reader, store_path
 from nbprovider.store.disk import Unusable
@@ -32,6 +36,16 @@ def _measure_table(name: str) -> tuple[int, float]:
         remedy = "Check its permissions, and that no other program has it locked."
         raise ReplayError(f"{store_path()} cannot be read: {reason}.", remedy) from None
     return entries, size
+
+
+def _measure_folder(folder: Path) -> tuple[int, float]:
+    sizes = []
+    for path in folder.rglob("*"):
+        # A download in progress renames its files.
+        with contextlib.suppress(OSError):
+            if path.is_file():
+                sizes.append(path.lstat().st_size)
+    return len(sizes), sum(sizes)
 
 
 KINDS = {
@@ -64,9 +78,17 @@ def storage() -> Report:
         entries, size = kind.measure()
         rows.append((name, f"{entries:,}", _size_text(size), kind.holds))
     title = f"Kept in {store_path().name} and {ledger_file.path.name}"
+    folders = []
+    for folder, holds in (
+        (overwritten_folder(), "Files that the `files` tool replaced"),
+        (models_folder(), "Embedded models"),
+    ):
+        files, size = _measure_folder(folder)
+        folders.append((_from_home(folder), f"{files:,}", _size_text(size), holds))
     return [
         ReportTable(("Kind", "Entries", "Size", "Holds"), rows, title),
         NextStep("`%llm storage clear KIND` deletes one kind, for every notebook."),
+        ReportTable(("Folder", "Files", "Size", "Holds"), folders, "Kept until you delete them"),
     ]
 
 
@@ -75,6 +97,11 @@ def clear_storage(kind: str) -> Report:
     """Delete one kind of stored thing."""
     KINDS[kind].clear()
     return [Confirmation(f"The stored {kind} are deleted."), KINDS[kind].afterwards]
+
+
+def _from_home(folder: Path) -> str:
+    """The output is saved, so it leaves out the user's name."""
+    return str("~" / folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder)
 
 
 def _size_text(size: float) -> str:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nbprovider.messages import Attachment, Message, Part, Span, Text, ToolResult
+from nbprovider.messages import VARIABLES_TAG, Attachment, Message, Part, Span, Text, ToolResult
 from nbprovider.request import Request
 
 # In characters. Anything shorter reads better in its place, and costs little.
@@ -18,6 +18,7 @@ _QUOTED = 60
 # A model cannot be expected to tell more versions of one text apart.
 _MOST_LOOKALIKES = 3
 _REFERENCE = "[{}, unchanged: {} given earlier that {}]"
+_SAME_VARIABLES = "[variables: as last listed]\n"
 
 
 def without_repeats(request: Request) -> Request:
@@ -32,6 +33,7 @@ class GivenValues:
 
     def __init__(self, system: Text | None = None) -> None:
         self._system = system.text if system else ""
+        self._latest_variables = ""
         # By their opening, which finds a long text without reading all of it.
         self._texts: dict[str, list[str]] = {}
         # By whether they are images, in order.
@@ -55,6 +57,11 @@ class GivenValues:
             return self._attachment(part)
         if isinstance(part, ToolResult):
             self._count(part.attachments)
+        if isinstance(part, Text) and part.text.startswith(VARIABLES_TAG):
+            if part.text == self._latest_variables:
+                return Text(_SAME_VARIABLES)
+            self._latest_variables = part.text
+            return part
         if not isinstance(part, Text) or len(part.text) < LARGE:
             return part
         text, spans, position = "", [], 0

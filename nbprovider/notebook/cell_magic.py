@@ -28,6 +28,7 @@ from nbprovider.runtime.stopping import uninterrupted
 
 if TYPE_CHECKING:
     from nbprovider.context.described import Described
+    from nbprovider.tools.python import PythonTool
 
 _FIX = (
     "The notebook cell above failed. Explain the cause in a few sentences. "
@@ -122,7 +123,12 @@ def _ask(
     if typed.vs:
         return _compare(session, typed, turn, runs)
 
-    view = answer_view(session.shell, _display_format(typed), turn.outputs)
+    with _offering_steps(session, typed, python):
+        return _answer(session, typed, turn, run)
+
+
+def _answer(session: Session, typed: CellOptions, turn: CellTurn, run: Run) -> Reply:
+    view, runs = answer_view(session.shell, _display_format(typed), turn.outputs), [run]
     with aborting(view, runs):
         reply = bridge.follow(functools.partial(answer, run), view.show)
     # The variable, the history and the screen change together.
@@ -136,9 +142,6 @@ def _ask(
             f"{reply.model} gave no answer to bind, so `{typed.output}` is unchanged.",
             "The footer says why. Run the cell again, reword it, or raise --max-tokens.",
         )
-    if python and python.cell:
-        lets = [f"{name} = {expression}" for name, expression in typed.keywords.get("let", ())]
-        _offer_steps(session, "\n".join([*lets, python.cell]))
     return reply
 
 
@@ -215,14 +218,25 @@ def _offer_code(session: Session, reply: Reply, blocks: list[str]) -> None:
         _offer_cell(session, code)
 
 
-def _offer_steps(session: Session, code: str) -> None:
-    """The answer shows them only one by one, so where no cell can be added they are drawn together."""
-    from nbprovider.notebook.render.report import show_report
-    from nbprovider.report import Code, printable
+@contextlib.contextmanager
+def _offering_steps(session: Session, typed: CellOptions, python: "PythonTool | None") -> Iterator[None]:
+    """Those that worked, however the block ends. Where no cell can be added they are drawn together."""
+    # Front ends add no cell after one that failed.
+    has_failed = True
+    try:
+        yield
+        has_failed = False
+    finally:
+        if python and python.cell:
+            from nbprovider.notebook.render.report import show_report
+            from nbprovider.report import Code, printable
 
-    _offer_cell(session, code)
-    if not session.can_add_cell:
-        show_report(session.shell, "The steps that worked, as one cell:", Code(printable(code), "python"))
+            lets = [f"{name} = {expression}" for name, expression in typed.keywords.get("let", ())]
+            code = printable("\n".join([*lets, python.cell]))
+            if not has_failed:
+                _offer_cell(session, code)
+            if has_failed or not session.can_add_cell:
+                show_report(session.shell, "The steps that worked, as one cell:", Code(code, "python"))
 
 
 def _offer_cell(session: Session, code: str) -> None:

@@ -34,7 +34,7 @@ def routing_digest(provider: Provider) -> str:
     if query := provider.full_address.plain_query:
         sent.append(("?", query))
     if (client := provider.http_client) is not None:
-        # A client may be a mock, whose answers must not serve a call that is made without it.
+        # A client's hooks or `auth` may send a request elsewhere.
         sent += [("client", ""), *client.params.multi_items()]
         sent += [(name, value) for name, value in client.headers.items() if name not in _CLIENT_DEFAULTS]
     return _digest(tuple(sent))

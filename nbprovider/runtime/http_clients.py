@@ -51,6 +51,14 @@ def has_own_client(provider: str) -> bool:
     return provider in _clients
 
 
+def custom_transports(client: Any) -> str:
+    """The names of those that are not the library's own way to the network. Any of them may be a mock."""
+    # httpx has no public way to ask. Should these names go, every client counts as custom.
+    mounted = filter(None, getattr(client, "_mounts", {}).values())
+    kinds = {type(transport) for transport in (getattr(client, "_transport", client), *mounted)}
+    return ", ".join(sorted(kind.__name__ for kind in kinds - {library_of(client).AsyncHTTPTransport}))
+
+
 def library_of(client: object) -> Any:
     """The module whose AsyncClient it is. Neither is imported here, as neither need be installed."""
     for library in filter(None, map(sys.modules.get, _LIBRARIES)):

@@ -15,6 +15,11 @@ def data_folder() -> Path:
     return _folder("data", os.environ.get("NBPROVIDER_HOME"))
 
 
+def overwritten_folder() -> Path:
+    """Holds a copy of each file that the `files` tool replaced."""
+    return data_folder() / "overwritten"
+
+
 def cache_folder() -> Path:
     """Holds what can be made again, such as converted models."""
     return _folder("cache", os.environ.get("NBPROVIDER_HOME"))

@@ -22,6 +22,7 @@ from nbprovider.providers.routes import kept_active
 from nbprovider.redaction import mask
 from nbprovider.reply import Reply
 from nbprovider.runtime.files import PRIVATE, replace_file
+from nbprovider.runtime.http_clients import custom_transports
 from nbprovider.runtime.paths import data_folder, make_private
 from nbprovider.store.disk import Unusable
 from nbprovider.store.folder import ReplayFolder
@@ -75,6 +76,9 @@ class Store:
             saved = route.provider
             settings = {"effort": saved.effort, "max_tokens": saved.max_tokens, "fast": saved.fast_mode}
             self._resolved = {"model": route.id, **settings}
+            # Filed apart, made-up answers neither pass for paid ones nor replace them.
+            if (client := saved.http_client) is not None and (transport := custom_transports(client)):
+                self._resolved["transport"] = transport
             if identity := model_identity(choice.config, route):
                 self._identity = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:12]
         self._can_buy: bool | None = None
@@ -225,6 +229,8 @@ class Store:
             notes.append(f"stored answer of {reply.model}, not of your {route.id}; `%llm use` asks yours")
         elif _fell_back(record):
             notes.append(f"fallback, because {record['resolved']['model']} failed when this was stored")
+        if record["resolved"].get("transport"):
+            notes.append("stored from a custom HTTP transport, which may be a mock")
         if record["reply"].get("masked"):
             notes.append("a key in this answer was masked when it was stored")
         return reply.noting(*notes)

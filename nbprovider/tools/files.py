@@ -223,7 +223,8 @@ def _save(file: Path, path: str, text: str, old: bytes | None) -> Outcome:
 
 
 def _keep_copy(name: str, data: bytes) -> Path:
-    copies = paths.make_private(paths.make_private(paths.data_folder()) / "overwritten")
+    paths.make_private(paths.data_folder())
+    copies = paths.make_private(paths.overwritten_folder())
     copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=copies)) / name
     replace_file(copy, data, PRIVATE)
     return copy

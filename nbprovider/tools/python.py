@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nbprovider.context.described import Described, cut, is_a
 from nbprovider.context.literals import without_addresses
-from nbprovider.messages import PYTHON_TOOL
+from nbprovider.messages import PYTHON_TOOL, VARIABLES_TAG
 from nbprovider.redaction import mask
 from nbprovider.report import printable
 from nbprovider.tools.capture import Capture, RunawayOutput
@@ -59,7 +59,7 @@ class PythonTool(Tool):
 
     @property
     def introduction(self) -> Described:
-        return Described(f"<variables>\n{self.scratch.listing()}\n</variables>\n")
+        return Described(f"{VARIABLES_TAG}{self.scratch.listing()}\n</variables>\n")
 
     @property
     def cell(self) -> str:
@@ -83,7 +83,7 @@ class PythonTool(Tool):
         try:
             self.scratch.take_copies(names)
             self.scratch.names.update(self._ours, __name__="__main__")
-            with capture.watching(names):
+            with capture.watching(names), self.scratch.as_main_module():
                 for statement in tree.body:
                     value = self._execute(statement, is_last=statement is tree.body[-1])
                     done += 1

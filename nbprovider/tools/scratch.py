@@ -1,10 +1,12 @@
 """The namespace that the model's code runs in. It starts from the user's, and leaves theirs alone."""
 
+import contextlib
 import copy
 import functools
 import inspect
+import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nbprovider.context.described import count, is_a
@@ -29,6 +31,7 @@ class Scratch:
 
     def __init__(self, variables: Mapping[str, object], earlier: "Scratch | None", home: object) -> None:
         self._users = dict(variables)
+        self._is_from_main = home is vars(sys.modules["__main__"])
         self.kept: dict[str, _Kept] = {}
         for name, kept in earlier.kept.items() if earlier else ():
             if self._users.get(name, _ABSENT) is kept.users:
@@ -47,11 +50,23 @@ class Scratch:
         self._copies: dict[int, Any] = {}
 
     def _uses_variables(self, function: types.FunctionType) -> bool:
-        """One that does not is left as it is, so that it can still be pickled for a process pool."""
         return any(
             name in self._start and not inspect.ismodule(self._start[name])
             for name in _names_used(function.__code__)
         )
+
+    @contextlib.contextmanager
+    def as_main_module(self) -> Iterator[None]:
+        """Pickle, and so a process pool, finds a function or a class by its name in `__main__`."""
+        real, stand_in = sys.modules["__main__"], types.ModuleType("__main__")
+        vars(stand_in)["__getattr__"] = lambda name: (
+            self.names[name] if name in self.names else getattr(real, name)
+        )
+        try:
+            sys.modules["__main__"] = stand_in if self._is_from_main else real
+            yield
+        finally:
+            sys.modules["__main__"] = real
 
     def listing(self) -> str:
         """Names, types and shapes, and nothing of the contents."""

@@ -204,6 +204,19 @@ def test_a_damaged_ledger_costs_no_answer_but_a_saved_cap_refuses(server, connec
     assert re.search(r"calls +5 ", terminal("storage"))
 
 
+def test_storage_counts_the_folders_too(home, terminal):
+    assert re.search(r"overwritten +0 +0 kB", terminal("storage"))
+    for name, size in {
+        "overwritten/1/a.py": 2000,
+        "overwritten/2/a.py": 1000,
+        "models/m.gguf": 2**21,
+    }.items():
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_bytes(bytes(size))
+    shown = terminal("storage")
+    assert re.search(r"overwritten +2 +3 kB", shown) and re.search(r"models +1 +2\.1 MB", shown)
+
+
 def test_damaged_caps_refuse_until_they_are_set_again(server, home):
     (home / "caps.json").write_text('{"version": 1, "day": "lots"}')
     with pytest.raises(BudgetExceeded, match=r"caps\.json cannot be read"):

@@ -136,6 +136,35 @@ def test_a_mock_answers_and_its_answers_serve_no_real_call(connect):
     assert nbprovider.map("Say @row", ["a"]) == ["ok"]
 
 
+def made_up(library):
+    choice = {"message": {"role": "assistant", "content": "made up"}, "finish_reason": "stop"}
+    return library.MockTransport(lambda request: library.Response(200, json={"choices": [choice]}))
+
+
+@pytest.mark.parametrize("mounted", [False, True])
+def test_a_mock_neither_passes_for_a_real_client_nor_replaces_its_answers(connect, library, mounted):
+    server = connect(stream=False)
+    mock = {"mounts": {"http://": made_up(library)}} if mounted else {"transport": made_up(library)}
+    given(library)
+    assert nbprovider.map("Say @row", ["a"]) == ["ok"]
+    given(library, **mock)
+    assert nbprovider.map("Say @row", ["a", "b"]) == ["made up"] * 2
+    given(library, transport=library.AsyncHTTPTransport(retries=1))
+    assert nbprovider.map("Say @row", ["a", "b"]) == ["ok"] * 2 and len(server.requests) == 2
+
+
+def test_a_mocks_answer_in_a_replay_folder_is_known_as_one(connect, tmp_path):
+    connect(stream=False)
+    given(transport=made_up(httpx))
+    nbprovider.set_replay(tmp_path / "replay")
+    assert ask("hi").text == "made up"
+    given()
+    nbprovider.set_replay(tmp_path / "replay", offline=True)
+    assert "may be a mock" in ask("hi").notes[-1]
+    nbprovider.set_replay(tmp_path / "replay")
+    assert ask("hi").text == "ok"
+
+
 def test_a_hook_that_raises_for_status_leaves_retries_working(connect, no_waiting):
     async def check(response):
         response.raise_for_status()

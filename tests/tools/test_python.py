@@ -1,6 +1,7 @@
 """`--tool python`, and what any tool prints and plots."""
 
 import asyncio
+import re
 import sys
 import threading
 import warnings
@@ -13,7 +14,7 @@ import pytest
 
 import nbprovider
 from nbprovider import Chat, InputError, ToolResult, ask
-from tests.fakes import Call, Say
+from tests.fakes import Call, Fail, Say
 from tests.support.kernel import Kernel
 from tests.support.providers import KEY, eventually
 
@@ -262,6 +263,41 @@ def test_the_users_functions_work_on_the_copies(server, kernel):
     assert kernel.run(run.payload[0]["text"]).text == "100"
 
 
+def test_process_pools_take_the_users_functions_and_the_models(server, kernel):
+    kernel.run("rate = 2\ndef scaled(x): return x * rate")
+    pool = "import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool:\n"
+    server.queue(
+        step(f"rate = 10\n{pool}    print(pool.map(scaled, xs))"),
+        step(f"def less(x): return scaled(x) - 1\n{pool}    print(pool.map(less, xs))"),
+        step("from joblib import Parallel, delayed\nParallel(2)(delayed(scaled)(x) for x in xs)"),
+    )
+    kernel.run("%%llm --tool python --yes\nGo", cell_id="one")
+    assert server.requests[-1].tool_results == ["[10, 20, 30]", "[9, 19, 29]", "[10, 20, 30]"]
+    assert kernel.run("import __main__; vars(__main__) is globals(), rate").text == "(True, 2)"
+
+
+def test_a_failure_still_offers_the_steps_that_worked(server, kernel):
+    server.queue(step("total = sum(ys)"), Fail(400))
+    run = kernel.run("%%llm --tool python --yes --let ys=xs[:2]\nGo", cell_id="one")
+    offered = run.text.partition("The steps that worked")[2]
+    assert run.error and "ys = xs[:2]" in offered and "total = sum(ys)" in offered
+
+
+def test_the_variables_are_listed_again_only_when_the_list_changes(server):
+    variables = {"xs": [1]}
+    chat = Chat(tools=["python"], approve=lambda call: True, let=variables)
+    for length in (1, 1, 2, 1):
+        variables["xs"][:] = [1] * length
+        chat.ask("Go")
+    sent = str(server.requests[-1].turns)
+    assert re.findall(r"length \d|as last listed", sent) == [
+        "length 1",
+        "as last listed",
+        "length 2",
+        "length 1",
+    ]
+
+
 def test_the_offered_cell_shows_what_each_step_showed(server, kernel):
     steps = ["é = 'é'; sum(xs)  # all", "min(xs), max(xs)", "(xs\n .count(2))", "print('p')", "len(ys)"]
     server.queue(*map(step, steps))
@@ -287,6 +323,8 @@ def test_stop_interrupts_the_code_and_keeps_what_was_shown(server, kernel, tmp_p
     run = kernel.finish()
     assert run.error.startswith("KeyboardInterrupt") and "so far" in run.text
     assert "first" in run.html and "did not finish" in run.html and not run.payload
+    offered = run.text.partition("The steps that worked")[2]
+    assert "'first'" in offered and "while True" not in offered
     assert kernel.run("%%llm\nHello", cell_id="two").status == "ok"
     assert len(server.requests[-1].turns) == 1
     assert kernel.run("print('visible')").text == "visible\n"

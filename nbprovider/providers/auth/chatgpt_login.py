@@ -102,6 +102,6 @@ async def _redeem(issuer: oauth.Issuer, login: Login, code: str, verifier: str, 
             return login.save(secret_name(issuer.provider), tokens.to_json())
 
     place = await asyncio.to_thread(save)
-    who = f" as {tokens.email}" if tokens.email else ""
+    who = f" as {tokens.shown_email}" if tokens.shown_email else ""
     message = f"Signed in{who}. The sign-in is saved in {place}."
-    return LoginState("connected", email=tokens.email or None, message=message)
+    return LoginState("connected", email=tokens.shown_email or None, message=message)

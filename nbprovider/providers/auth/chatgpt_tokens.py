@@ -42,6 +42,12 @@ class Tokens:
         needed = self.access_token, self.refresh_token, self.id_token, self.account_id
         return all(map(is_token, needed)) and self.expires_at > 0
 
+    @property
+    def shown_email(self) -> str:
+        """Enough to tell accounts apart. Outputs are saved, and notebooks are shared."""
+        name, at, domain = self.email.rpartition("@")
+        return f"{name[:1]}…@{domain}" if at else ""
+
     def expires_within(self, seconds: float) -> bool:
         return self.expires_at <= time.time() + seconds
 
@@ -85,12 +91,12 @@ def load(provider: str) -> Tokens:
 
 
 def signed_in_as(provider: str) -> str | None:
-    """The account's email, "" if it has none, or None with no usable sign-in."""
+    """The account's shortened email, "" if it has none, or None with no usable sign-in."""
     try:
         tokens = load(provider)
     except ProviderNotConfigured:
         return None
-    return None if tokens.refused else tokens.email
+    return None if tokens.refused else tokens.shown_email
 
 
 def refresh(issuer: Issuer, stale: str) -> Tokens:

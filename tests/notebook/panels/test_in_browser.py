@@ -145,7 +145,7 @@ def test_chatgpt_by_browser_and_by_code_then_fast_mode(lab, configure):
         page = open_sign_in_page(notebook, panel)
         page.get_by_label("Code").fill(panel.locator(".nbp-code").inner_text())
         press(page, "Approve")
-        notebook.wait_for(1, "Signed in as grace@example.com")
+        notebook.wait_for(1, "Signed in as g…@example.com")
 
         notebook.run(3)
         notebook.run(2)

@@ -73,7 +73,8 @@ def test_browser_sign_in(issuer, begin, home, caplog):
     page = visit(issuer.approve(login.state.url))
     assert (page.status_code, "signed in" in page.text) == (200, True)
     state = ended(login)
-    assert (state.phase, state.email) == ("connected", "ada@example.com")
+    assert (state.phase, state.email) == ("connected", "a…@example.com")
+    assert "Signed in as a…@example.com" in state.message and "ada@" not in repr(state)
     assert str(home / "secrets.json") in state.message
     assert issuer.accepts(chatgpt_tokens.load("chatgpt").access_token)
     assert {redaction.mask(secret) for secret in issuer.issued} == {redaction.MASK}
@@ -149,7 +150,7 @@ def test_a_busy_port_starts_the_device_flow(issuer, begin):
     assert "1455 is in use" in state.message
     issuer.approve_device(state.code)
     assert ended(login).phase == "connected"
-    assert chatgpt_tokens.signed_in_as("chatgpt") == "ada@example.com"
+    assert chatgpt_tokens.signed_in_as("chatgpt") == "a…@example.com"
 
 
 def test_polling_goes_on_through_every_pending_answer_until_a_denial(issuer, begin):
