@@ -38,8 +38,8 @@ class Attachment:
     data: bytes = field(repr=False)
     media_type: str
     name: str
-    # For an image that was made fit to send: the media type and SHA-256 of what was given, and which piece
-    # of that this is.
+    # For an image or a PDF that was made fit to send: the media type and SHA-256 of what was given, and
+    # which piece of that this is.
     source: tuple[str, str, int] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbprovider.context.described import count, needs_extra, remark
+from nbprovider.context.hidden import remove_hidden_elements, say_left_out, without_hidden_text
 from nbprovider.context.workbooks import workbook_text
 from nbprovider.errors import InputError
 
@@ -72,6 +73,7 @@ def _markdown(html: str) -> str:
     from markdownify import MarkdownConverter
 
     page = BeautifulSoup(html, "html.parser")
+    remove_hidden_elements(page)
     for picture in page.find_all("img"):
         picture.replace_with(f"[picture: {picture['alt']}]" if picture.get("alt") else "[picture]")
     converter = MarkdownConverter(
@@ -85,6 +87,7 @@ def _word_text(file: io.BytesIO) -> str:
 
     import mammoth
 
+    file = without_hidden_text(file)
     # A picture is neither read nor, if it is a link, fetched.
     body = mammoth.convert_to_html(file, convert_image=mammoth.images.img_element(lambda image: {}))
     # mammoth leaves out the page's margins, where a letter has its sender.
@@ -102,17 +105,23 @@ def _word_text(file: io.BytesIO) -> str:
 def _slides_text(file: io.BytesIO) -> str:
     from pptx import Presentation
 
-    lines = []
+    lines, hidden = [], 0
     for number, slide in enumerate(Presentation(file).slides, 1):
+        if slide.element.get("show") in ("0", "false"):
+            hidden += 1
+            continue
         lines += [f"[slide {number}]", *_shape_texts(slide.shapes)]
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) and notes.text:
             lines.append(f"[speaker notes] {notes.text}")
+    say_left_out(hidden, "slide")
     return "\n".join(filter(None, lines)).replace("\v", "\n")
 
 
 def _shape_texts(shapes: Any) -> Iterator[str]:
     for shape in shapes:
-        if shape.has_text_frame:
+        if shape.element.xpath("*/p:cNvPr[@hidden='1' or @hidden='true']"):
+            remark("hidden shapes left out")
+        elif shape.has_text_frame:
             yield shape.text_frame.text
         elif getattr(shape, "has_table", False):
             yield from (" | ".join(cell.text for cell in row.cells) for row in shape.table.rows)

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import hashlib
+import io
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -22,11 +24,30 @@ def is_pdf(data: bytes) -> bool:
     return data[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-")
 
 
+def has_body(data: bytes) -> bool:
+    """Whether there is more of a PDF here than its first bytes."""
+    return is_pdf(data) and b"endobj" in data
+
+
 def describe_pdf(data: bytes, name: str) -> Described:
+    from pypdfium2.raw import FPDF_REMOVE_SECURITY
+
+    from nbprovider.context.pdf_metadata import without_metadata
+
     name = hide_keys(name)
     with _opened(data, name) as document:
-        note = f"{name}: PDF attached, {count(len(document), 'page')}, {kilobytes(len(data))}"
-    return Described(f"[attached PDF: {name}]", (Attachment(data, MEDIA_TYPE, name),), note)
+        pages = len(document)
+        # PDFium repairs what a viewer would, and decrypts a file that opens with no password.
+        document.save(repaired := io.BytesIO(), flags=FPDF_REMOVE_SECURITY)
+    try:
+        bare = without_metadata(repaired.getvalue())
+    except Exception as error:
+        cause = f"The metadata of {name} cannot be removed ({type(error).__name__})."
+        raise InputError(cause, "Print it to a new PDF, and attach that.") from None
+    # Stored answers are filed under the bytes as given.
+    attachment = Attachment(bare, MEDIA_TYPE, name, (MEDIA_TYPE, hashlib.sha256(data).hexdigest(), 0))
+    note = f"{name}: PDF attached, {count(pages, 'page')}, {kilobytes(len(bare))}"
+    return Described(f"[attached PDF: {name}]", (attachment,), note)
 
 
 def pdf_text(data: bytes, name: str) -> str:

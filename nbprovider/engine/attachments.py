@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 Changed = tuple[tuple[Message, ...], tuple[str, ...]]
 
 
-def with_fit_images(messages: Sequence[Message]) -> Changed:
-    """For messages that the user built, whose images must leave as any other does."""
+def with_fit_attachments(messages: Sequence[Message]) -> Changed:
+    """For messages that the user built, whose attachments must leave as any other does."""
     from nbprovider.context.files import attach
 
-    return _changed(messages, lambda found: attach(found) if found.is_image and not found.source else None)
+    return _changed(messages, lambda found: None if found.source else attach(found))
 
 
 def with_pdfs_as_text(messages: Sequence[Message]) -> Changed:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Unpack
 
-from nbprovider.engine.attachments import Changed, with_fit_images
+from nbprovider.engine.attachments import Changed, with_fit_attachments
 from nbprovider.engine.conversation import (
     continuing,
     inherited_scratch,
@@ -101,7 +101,11 @@ def _given_history(history: object) -> Changed:
             "`history` must be a list of Messages.",
             'Pass another chat\'s `history`, or Message.user("...") and Message.assistant("...").',
         )
-    return with_fit_images(history) if any(message.attachments for message in history) else ((*history,), ())
+    return (
+        with_fit_attachments(history)
+        if any(message.attachments for message in history)
+        else ((*history,), ())
+    )
 
 
 def ask(prompt: Prompt, *unnamed: object, **options: Unpack[Options]) -> Reply:

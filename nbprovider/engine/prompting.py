@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from nbprovider.engine.attachments import with_fit_images
+from nbprovider.engine.attachments import with_fit_attachments
 from nbprovider.engine.options import OPTIONS, Options, check_options
 from nbprovider.engine.run import Run, replay_store
 from nbprovider.errors import InputError
@@ -63,7 +63,7 @@ def new_run(
     else:
         messages: Sequence[Message] = _messages(prompt)
         if any(message.attachments for message in messages):
-            messages, changes = with_fit_images(messages)
+            messages, changes = with_fit_attachments(messages)
             notes += changes
         *earlier, last = messages
         last = replace(last, parts=(*parts, *last.parts))

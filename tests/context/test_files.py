@@ -1,6 +1,8 @@
 """Files as people really save them."""
 
 import datetime
+import hashlib
+import io
 import json
 import sys
 from types import SimpleNamespace
@@ -8,10 +10,12 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from nbprovider import Attachment, Message, ask
 from nbprovider.context import documents, pdfs
 from nbprovider.context.files import attach
 from nbprovider.context.values import describe
 from nbprovider.errors import InputError
+from nbprovider.messages import content_of_part
 from tests.support.documents import paragraph, pdf, photo, slides, word, workbook
 from tests.support.needs import ROOT
 
@@ -40,6 +44,12 @@ def body(file):
         ("\x1b[31mred\x1b[0m ~{ab~} 😀 Москва", "utf-8"),
         ('<meta charset="shift_jis"> é', "utf-8"),
         ("имя,город\nИван,Москва\nОльга,Казань", "cp1251"),
+        ("imię,miasto\nPaweł,Łódź\nMałgorzata,Gdańsk", "cp1250"),
+        ("jméno,město\nJiří,Plzeň\nTomáš,České Budějovice", "cp1250"),
+        ("Да, он уже тут, мы все за", "cp1251"),
+        ("Klasse-hiërarchie", "cp1252"),
+        ("temp\n21°C\n22°C", "cp1252"),
+        ("name,city\nJosé,São Paulo\nSøren,Århus", "cp1252"),
         ("名前,都市\n田中,東京\n鈴木,大阪", "cp932"),
         ("姓名,城市\n张三,北京\n李四,上海", "gbk"),
         ("", "utf-8"),
@@ -96,6 +106,112 @@ def test_a_web_page_goes_as_what_it_shows(put):
         '<style>p {}</style><script>x()</script><h1>Tea</h1><img alt="cup" src="data:image/png;base64,AAAA">'
     )
     assert body(put("a.html", page)) == "# Tea\n\n[picture: cup]"
+
+
+def test_hidden_rows_columns_and_cells_are_left_out(put):
+    def change(book):
+        sheet = book.active
+        sheet.column_dimensions.group("B", "C", hidden=True)
+        sheet.column_dimensions["H"].hidden = True
+        sheet.row_dimensions[4].hidden = True
+        sheet["D5"].number_format = ";;;"
+        book.create_sheet("Other").append([1, 2, 3])
+
+    rows = [["name", "pay", "bonus", "town"], [], ["Ann", 7, 8, "Oslo"], ["Fired"], ["Bo", 5, None, "secret"]]
+    file = put("a.xlsx", workbook(rows, change))
+    assert body(file) == "[sheet: Sheet]\nname,town\n\nAnn,Oslo\nBo\n[sheet: Other]\n1,2,3"
+    assert attach(file).remarks == (
+        "cells that are formatted to show nothing were left out",
+        "1 hidden row of Sheet left out",
+        "2 hidden columns of Sheet left out",
+    )
+
+
+def test_hidden_text_of_a_word_file_is_left_out(put):
+    import zipfile
+
+    formats = {"a": "", "b": "<w:vanish/>", "ç": '<w:vanish w:val="0"/>', "d": '<w:rStyle w:val="Key"/>'}
+    runs = "".join(f"<w:r><w:rPr>{how}</w:rPr><w:t>{text}</w:t></w:r>" for text, how in formats.items())
+    file = put("a.docx", word(f"<w:p>{runs}</w:p>", "Acme"))
+    with zipfile.ZipFile(file, "a") as package:
+        package.writestr(
+            "word/styles.xml",
+            '<w:styles xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main">'
+            '<w:style w:type="character" w:styleId="Key"><w:rPr><w:vanish/></w:rPr></w:style></w:styles>',
+        )
+    assert body(file) == "aç\n[header] Acme" and attach(file).remarks == ("hidden text left out",)
+
+
+def test_hidden_slides_and_shapes_are_left_out(tmp_path):
+    from pptx import Presentation
+
+    deck = Presentation()
+    first, second = (deck.slides.add_slide(deck.slide_layouts[1]) for _ in range(2))
+    first.shapes.title.text, second.shapes.title.text, second.placeholders[1].text = "Old", "New", "Draft"
+    first.element.set("show", "0")
+    second.placeholders[1].element.xpath("*/p:cNvPr")[0].set("hidden", "1")
+    deck.save(file := tmp_path / "a.pptx")
+    assert body(file) == "[slide 2]\nNew"
+    assert attach(file).remarks == ("hidden shapes left out", "1 hidden slide left out")
+
+
+def test_hidden_elements_of_a_web_page_are_left_out(put):
+    file = put(
+        "a.html",
+        '<body style="display:none"><p>Tea</p><div hidden>a<p hidden>b</p></div><!-- c -->'
+        '<p style="color: red; DISPLAY: none">d</p><p style="backface-visibility: hidden">Cake</p>',
+    )
+    assert body(file) == "Tea\n\nCake" and attach(file).remarks == ("2 hidden elements left out",)
+
+
+def signed_pdf(encrypted=False):
+    """A page of text, and a photo that is compressed once more. Ada's name is wherever it can be."""
+    from PIL import Image
+    from pypdf import PdfWriter
+    from pypdf.annotations import Text
+    from pypdf.generic import StreamObject
+
+    writer = PdfWriter(clone_from=io.BytesIO(pdf("Hello")))
+    Image.new("RGB", (40, 20)).save(scan := io.BytesIO(), "PDF")
+    writer.append(scan)
+    picture = writer.pages[1]["/Resources"]["/XObject"]["/image"]
+    StreamObject.set_data(picture, photo() + b"A. Photographer's video")
+    writer.add_metadata({"/Author": "Ada Lovelace"})
+    writer.xmp_metadata = b"<x>Ada Lovelace</x>"
+    writer.add_annotation(0, Text(rect=(0, 0, 9, 9), text="Check", title_bar="Ada Lovelace"))
+    if encrypted:
+        writer.encrypt("", "owner", algorithm="RC4-128")
+    writer.write(output := io.BytesIO())
+    return output.getvalue()
+
+
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_a_pdf_leaves_without_its_metadata_and_looks_the_same(put, encrypted):
+    import pypdfium2
+
+    def pixels(data):
+        return [page.render().to_pil().tobytes() for page in pypdfium2.PdfDocument(data)]
+
+    data = signed_pdf(encrypted)
+    [sent], [again] = (attach(put("a.pdf", data)).attachments for _ in range(2))
+    for trace in (b"Lovelace", b"Photographer", b"Exif", b"Matplotlib", b"/Encrypt"):
+        assert trace not in sent.data
+    assert b"Check" in sent.data and sent.data == again.data and pixels(sent.data) == pixels(data)
+    # As 0.1.0 filed its answers.
+    assert content_of_part(sent) == ["application/pdf", hashlib.sha256(data).hexdigest()]
+
+
+def test_a_pdf_in_the_users_own_message_loses_its_metadata_too(put, connect):
+    import base64
+
+    server, data = connect("anthropic"), signed_pdf()
+    ask(Message.user(Attachment(data, "application/pdf", "a.pdf"), "Read"))
+    [bare] = attach(put("a.pdf", data)).attachments
+    assert base64.b64encode(bare.data).decode() in str(server.requests[-1].body) and bare.data != data
+
+
+def test_a_recording_is_said_to_keep_its_metadata(put):
+    assert "with any metadata" in attach(put("a.mp3", b"ID3 sound")).note
 
 
 def test_a_notebook_goes_as_its_cells(put):

@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import functools
+import hashlib
 import io
 import os
 import subprocess
@@ -246,7 +247,7 @@ def test_a_file_is_known_by_its_content(tmp_path, kind):
     path.write_bytes(encoded(kind))
     (attachment,) = attach(str(path)).attachments
     assert attachment.media_type.endswith(kind.lower())
-    assert attachment.is_image or attachment.data == path.read_bytes()
+    assert attachment.source[1] == hashlib.sha256(path.read_bytes()).hexdigest()
     assert describe(path, "x").attachments == (attachment,)
 
 

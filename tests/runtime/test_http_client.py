@@ -156,12 +156,12 @@ def test_a_mock_neither_passes_for_a_real_client_nor_replaces_its_answers(connec
 def test_a_mocks_answer_in_a_replay_folder_is_known_as_one(connect, tmp_path):
     connect(stream=False)
     given(transport=made_up(httpx))
-    nbprovider.set_replay(tmp_path / "replay")
+    nbprovider.replay(tmp_path / "replay")
     assert ask("hi").text == "made up"
     given()
-    nbprovider.set_replay(tmp_path / "replay", offline=True)
+    nbprovider.replay(tmp_path / "replay", offline=True)
     assert "may be a mock" in ask("hi").notes[-1]
-    nbprovider.set_replay(tmp_path / "replay")
+    nbprovider.replay(tmp_path / "replay")
     assert ask("hi").text == "ok"
 
 
