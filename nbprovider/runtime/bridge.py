@@ -8,11 +8,11 @@ run on the cell's thread.
 import asyncio
 import concurrent.futures
 import contextlib
-import functools
 import inspect
 import queue
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextvars import ContextVar
@@ -32,6 +32,8 @@ TICK_SECONDS = 0.05
 _CANCEL_SECONDS = 1.0
 
 _channel: ContextVar["_Channel[Any, Any]"] = ContextVar("channel")
+# By our loop and the callers': those who are about to be woken.
+_due: dict[tuple[asyncio.AbstractEventLoop, asyncio.AbstractEventLoop], list[asyncio.Event]] = {}
 
 
 class _CallerWork:
@@ -68,17 +70,16 @@ class _CallerWork:
             self._loop.call_soon_threadsafe(deliver)
 
 
-class _Channel(Generic[Item, Result]):
+class _Channel(ABC, Generic[Item, Result]):
     """A job and its caller. Items are queued without locks, and the caller is woken once per batch."""
 
     result: Result
 
-    def __init__(self, wake: Callable[[], object]) -> None:
+    def __init__(self) -> None:
         self.items: deque[Item | _CallerWork] = deque()
         self.asleep = False
         self.finished = False
         self.error: BaseException | None = None
-        self._wake = wake
         self._loop = background_loop()
         self._task: asyncio.Task[None] | None = None
 
@@ -90,8 +91,7 @@ class _Channel(Generic[Item, Result]):
         self.items.append(item)
         if self.asleep:
             self.asleep = False
-            # Deferred, so that all that one network read gave travels together.
-            self._loop.call_soon(self._wake)
+            self._wake_soon()
 
     def fall_asleep(self) -> bool:
         """Whether the caller may wait. It looks after setting the flag, so no wake-up is missed."""
@@ -135,16 +135,49 @@ class _Channel(Generic[Item, Result]):
         self.finished, self._task = True, None
         if self.asleep:
             self.asleep = False
-            self._wake()
+            self._wake_soon()
+
+    @abstractmethod
+    def _wake_soon(self) -> None:
+        """Not at once, so that all that one network read gave travels together."""
+
+
+class _AsyncChannel(_Channel[Item, Result]):
+    """For a caller that waits on a loop of its own."""
+
+    def __init__(self, callers_loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self.awake = asyncio.Event()
+        self._loops = self._loop, callers_loop
+
+    def _wake_soon(self) -> None:
+        """Waking another thread is a system call, so callers on one loop share it."""
+        if self._loops not in _due:
+            self._loop.call_soon(self._wake_those_due)
+        _due.setdefault(self._loops, []).append(self.awake)
+
+    def _wake_those_due(self) -> None:
+        events, (_, callers_loop) = _due.pop(self._loops), self._loops
+        # That loop may have been closed.
+        with contextlib.suppress(RuntimeError):
+            callers_loop.call_soon_threadsafe(_set_all, events)
+
+
+def _set_all(events: list[asyncio.Event]) -> None:
+    for event in events:
+        event.set()
 
 
 class _BlockingChannel(_Channel[Item, Result]):
     """For a caller that waits on its own thread."""
 
     def __init__(self) -> None:
+        super().__init__()
         # Stop can leave a threading.Event locked for good. This queue is written in C.
         self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
-        super().__init__(functools.partial(self._wakes.put, None))
+
+    def _wake_soon(self) -> None:
+        self._loop.call_soon(self._wakes.put, None)
 
     def doze(self) -> None:
         with contextlib.suppress(queue.Empty):
@@ -242,13 +275,8 @@ def iterate(job: Job[Item, object]) -> Generator[Item, None, None]:
 async def stream(job: Job[Item, object]) -> AsyncGenerator[Item, None]:
     """The job's items, on the caller's own loop."""
     loop = asyncio.get_running_loop()
-    awake = asyncio.Event()
-
-    def wake() -> None:
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(awake.set)
-
-    channel: _Channel[Item, object] = _Channel(wake)
+    channel: _AsyncChannel[Item, object] = _AsyncChannel(loop)
+    awake = channel.awake
     working: set[asyncio.Task[None]] = set()
     try:
         channel.start(job)
