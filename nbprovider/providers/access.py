@@ -51,7 +51,8 @@ async def open_route(
     """Starts the embedded model, if that is the route's. With `images`, asks whether the model sees them."""
     provider, backend = route.provider, route.provider.backend
     opened = await backend.open(config, provider, route.model, _key_header(route), emit)
-    route = route._replace(base_url=opened.base_url or route.base_url, model=opened.model or route.model)
+    if opened.base_url or opened.model:
+        route = route._replace(base_url=opened.base_url or route.base_url, model=opened.model or route.model)
     if images:
         from nbprovider.providers.discovery import api_of
 

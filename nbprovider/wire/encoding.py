@@ -1,6 +1,7 @@
 """What every wire's encoder shares."""
 
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -81,7 +82,11 @@ def cache_key(request: Request, quirks: Quirks) -> str:
     """The same for a chat in every kernel, unless it must match a session header. Short enough for all."""
     if quirks.session_header:
         return session_id(request.chat)
-    name = f"{request.chat or ''}\n{'repair' if request.purpose == 'repair' else ''}"
+    return _key_named(f"{request.chat or ''}\n{'repair' if request.purpose == 'repair' else ''}")
+
+
+@functools.lru_cache(maxsize=64)
+def _key_named(name: str) -> str:
     return "nbprovider-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
 
 
