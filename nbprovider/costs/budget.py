@@ -224,7 +224,7 @@ class Budget:
 
     def _price(self, request: Request, route: Route) -> _PriceRange | None:
         """None if there is no cap, or the call costs nothing."""
-        if not (self.caps() or saved_caps.problem):
+        if not (self.caps() or saved_caps.problem or _is_under_a_workers_budget()):
             return None
         try:
             return _price_range(request, route)
@@ -235,6 +235,12 @@ class Budget:
     def _known_caps(self) -> list[Cap]:
         if problem := saved_caps.problem:
             raise BudgetExceeded(f"{problem.cause} Paid calls are refused.", problem.remedy)
+        if _is_under_a_workers_budget():
+            raise BudgetExceeded(
+                "The worker that started this process set a budget, which cannot be checked from here. "
+                "Paid calls are refused.",
+                "Call `set_budget` in the main process instead, where it covers every worker.",
+            )
         return self.caps()
 
     def _counted(self, caps: list[Cap], spending: Spending) -> list[Cap]:
@@ -269,6 +275,11 @@ def shortfall(cost: float, room: float, name: str = "the budget") -> str:
     if room <= 0:
         return f"and nothing is left of {name}"
     return f"which is {dollars(cost - room)} more than the {dollars(room)} that is left of {name}"
+
+
+def _is_under_a_workers_budget() -> bool:
+    """The ledger adds calls up by kernel, so it has no sum for one worker and the processes below it."""
+    return settings.passed_down.get("budget") is not None
 
 
 def _fit(

@@ -20,6 +20,8 @@ from typing import Any
 
 # Says where the kernel's file is, should the temporary folder be changed after the kernel found its own.
 _FILE_VARIABLE = "NBPROVIDER_KERNEL_FILE"
+# By kernel, what workers have set for themselves. It holds for the processes that they go on to start.
+_PASSED_VARIABLE = "NBPROVIDER_WORKER_SETTINGS"
 
 _served: ContextVar[str | None] = ContextVar("nbprovider_kernel", default=None)
 _is_forked = False
@@ -57,9 +59,16 @@ class SharedSettings:
         self._written: Path | None = None
         # By kernel. A worker that outlives its kernel keeps to what it last read.
         self._last_read: dict[str, dict[str, Any]] = {}
+        self._passed = _passed_to_this_process()
+
+    @property
+    def passed_down(self) -> dict[str, Any]:
+        """What the workers between the kernel and this process had set when they started it."""
+        return self._passed.get(kernel_id(), {}) if self._passed else {}
 
     def get(self, name: str) -> Any:
-        return self.own[name] if name in self.own else self.inherited(name)
+        chosen = self.own if name in self.own else self.passed_down
+        return chosen[name] if name in chosen else self.inherited(name)
 
     def inherited(self, name: str) -> Any:
         """None in a kernel."""
@@ -75,7 +84,9 @@ class SharedSettings:
         with self._lock:
             is_news = value != self.own.get(name)
             self.own[name] = value
-            if not is_worker() and (is_news or (self._written and not self._written.exists())):
+            if is_worker():
+                os.environ[_PASSED_VARIABLE] = json.dumps({kernel_id(): self.passed_down | self.own})
+            elif is_news or (self._written and not self._written.exists()):
                 self._publish()
 
     def _publish(self) -> None:
@@ -105,10 +116,14 @@ class SharedSettings:
     def _after_fork(self) -> None:
         global _is_forked
         if self._written:
-            self._last_read[kernel_id()], self.own = self.own, {}
-        elif not is_worker():
-            self.own = {}
+            self._last_read[kernel_id()] = self.own
+        self.own, self._passed = {}, _passed_to_this_process()
         _is_forked, self._written, self._lock = True, None, threading.Lock()
+
+
+def _passed_to_this_process() -> dict[str, dict[str, Any]]:
+    passed: dict[str, dict[str, Any]] = json.loads(os.environ.get(_PASSED_VARIABLE) or "{}")
+    return passed
 
 
 @functools.cache

@@ -193,3 +193,25 @@ def test_another_kernel_has_a_budget_of_its_own_and_the_same_digests(connect, st
     ours, theirs = calls_since(start_of("1d"))
     assert ours.process == os.getpid() != theirs.process
     assert ours.prompt == theirs.prompt
+
+
+@pytest.mark.parametrize("way", ["fork", "spawn"])
+def test_what_a_worker_sets_holds_for_its_own_workers(connect, start, way):
+    server = connect(prices=PRICES)
+    body = f"""
+        import nbprovider
+        def job():
+            nbprovider.use("gateway/large", save=False)
+            with multiprocessing.get_context("{way}").Pool(1) as pool:
+                assert pool.map(work, [0]) == ["gateway/large"]
+            nbprovider.set_budget(0.05)
+            with multiprocessing.get_context("{way}").Pool(1) as pool:
+                assert pool.map(work, [0]) == ["BudgetExceeded"]
+            assert work(0) == "gateway/large"
+        worker = multiprocessing.get_context("fork").Process(target=job)
+        worker.start()
+        worker.join()
+        assert worker.exitcode == 0 and work(0) == "gateway/small"
+    """
+    finish(start(kernel(body)))
+    assert len(server.requests) == 3
