@@ -56,7 +56,10 @@ class Task:
     @property
     def is_sampling(self) -> bool:
         """Whether equal rows are separate draws."""
-        temperature = (self.options.get("params") or {}).get("temperature", self.options.get("temperature"))
+        params = self.options.get("params") or {}
+        # Ollama and Gemini keep it in a table.
+        tables = (*(table for table in params.values() if isinstance(table, Mapping)), params, self.options)
+        temperature = next((table["temperature"] for table in tables if "temperature" in table), None)
         return self.draw is not None or (isinstance(temperature, int | float) and temperature > 0)
 
 
@@ -289,6 +292,12 @@ class RowPrompts:
                 )
         if not (self.row_names or self._rows.are_placeholders):
             raise unused_rows(self._rows.names)
+        if self._rows.are_file_names(self.row_names):
+            raise InputError(
+                "These strings name files, and a string is never read as a path. Nothing was sent.",
+                "For the contents, give `[Path(name) for name in ...]` or `column.map(Path)`. "
+                "For the names alone, give `[repr(name) for name in ...]`.",
+            )
 
     def _cache_hints(self) -> list[str]:
         shared = [name for name in self._body.names if name in self._shared]

@@ -62,6 +62,14 @@ class Rows:
         cells = (cell for field in self._fields for cell in self.read(field, first))
         return all(cell is None or isinstance(cell, Integral) for cell in cells)
 
+    def are_file_names(self, names: Sequence[str]) -> bool:
+        """Whether these columns give the model nothing but the names of files that exist."""
+        if not (first := range(min(self.count, _ROWS_LOOKED_AT))):
+            return False
+        cells = [c for field in self.fields_of(names) for c in self.read(field, first) if c is not None]
+        # Unlike `Path.is_file`, this never raises.
+        return bool(cells) and all(isinstance(c, str) and os.path.isfile(c) for c in cells)  # noqa: PTH113
+
     def fields_of(self, names: Sequence[str]) -> list[str]:
         """With `row` spelled out."""
         fields = (field for name in names for field in (self._fields if name == WHOLE_ROW else [name]))
@@ -105,8 +113,12 @@ class Rows:
                 self._repeated |= {column.name, WHOLE_ROW}
             self._readers[column.name] = column.take
         names, named_levels = list(self._readers), []
+        # A text or a file stands alone, but a count or a sum means nothing without its label.
+        is_figures = bool(levels) and len(self.data.shape) == 1 and self.data.dtype.kind in "biufmM"
         for level in levels:
             name = level.name.removesuffix("(index)").rstrip()
+            if not name and is_figures and isinstance(next(iter(self.data.index), None), str):
+                name = "index"
             if name and name != WHOLE_ROW and name not in self._readers:
                 self._readers[name] = level.take
                 named_levels.append(name)
@@ -118,8 +130,7 @@ class Rows:
 
         if WHOLE_ROW in self._readers:
             return
-        # A text or a file stands alone, but a count or a sum means nothing without its label.
-        if len(self.data.shape) == 2 or (named_levels and self.data.dtype.kind in "biufmM"):
+        if len(self.data.shape) == 2 or (named_levels and is_figures):
             self._fields, self._readers[WHOLE_ROW] = [*named_levels, *names], whole
         else:
             self._readers[WHOLE_ROW] = columns[0].take
@@ -152,11 +163,6 @@ def _by_path(data: Any) -> Any:
         data = sorted(data / name for name in files_in(data, "**/*"))
     if not (isinstance(data, list | tuple) and data):
         return data
-    if all(isinstance(item, str) and os.path.isfile(item) for item in data):  # noqa: PTH113 - it never raises
-        raise InputError(
-            "These strings name files, and a string is never read as a path. Nothing was sent.",
-            "For the contents, give `[Path(name) for name in ...]`. For the names, give a Series of them.",
-        )
     if not (all(isinstance(item, Path) for item in data) and importlib.util.find_spec("pandas")):
         return data
     import pandas as pd

@@ -6,9 +6,11 @@ import math
 import threading
 import time
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from nbprovider import amap, failed_rows, map
+from nbprovider import InputError, amap, failed_rows, map
 from tests.bulk.echo import echo, echoing
 from tests.fakes import Fail, Raw, Say
 from tests.support.providers import eventually
@@ -108,3 +110,32 @@ def test_a_changed_setting_is_not_answered_from_the_store(connect, change):
     map("@row", ["a"])
     map("@row", ["a"], **change)
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("holder", [list, np.array, pd.Series, lambda names: pd.DataFrame({"path": names})])
+def test_rows_that_only_name_files_are_refused_whatever_holds_them(connect, tmp_path, holder):
+    server, file = echoing(connect), tmp_path / "invoice.txt"
+    file.write_text("Acme owes 3.")
+    with pytest.raises(InputError, match="name files"):
+        map("Read @row", holder([str(file)]))
+    assert not server.requests
+
+
+def test_the_name_of_a_file_can_be_sent_on_purpose(connect, tmp_path):
+    echoing(connect)
+    (file := tmp_path / "invoice.txt").write_text("Acme owes 3.")
+    assert map("@path: @text", [{"path": str(file), "text": "Hi"}]) == [f"<{file}: Hi>"]
+    assert map("@row", [repr(str(file))]) == [f"<{str(file)!r}>"]
+
+
+def test_a_sum_goes_with_its_label_though_the_index_has_no_name(connect):
+    echoing(connect)
+    answers = map("@row", pd.DataFrame({"Oslo": [1], "Lima": [1]}).sum())
+    assert "Oslo" in answers["Oslo"] and "Lima" in answers["Lima"]
+
+
+@pytest.mark.parametrize(("provider", "table"), [("ollama", "options"), ("gemini", "generationConfig")])
+def test_a_temperature_in_the_wires_own_table_makes_separate_draws(connect, provider, table):
+    server = echoing(connect, type=provider)
+    map("@row", ["a"] * 3, params={table: {"temperature": 1}})
+    assert len(server.requests) == 3
