@@ -130,6 +130,9 @@ def _decoded(data: bytes, name: str) -> str:
 
 
 def _likely_encoding(data: bytes) -> str:
+    # UTF-16 with no byte-order mark, as databases export it, passes for UTF-8 with NULs.
+    if re.match(rb"(?:[\t\r\n -~\xa0-\xff]\0){8}", data):
+        return "utf-16le"
     with contextlib.suppress(UnicodeDecodeError):
         data.decode()
         return "utf-8"

@@ -114,8 +114,9 @@ class Negotiation:
             return False
         offered = self.offered(route)
         self._sent.add(self._encode(request, offered))
-        # Local servers answer 500 to a schema that they cannot compile.
-        for concession in (*_EXTRAS, _SCHEMA, *_FORMS, _STREAM) if _is_refusal(error) else (_SCHEMA,):
+        # 501 is "not implemented". Local servers answer 500 to a schema that they cannot compile.
+        may_be_any = _is_refusal(error) or error.status == 501
+        for concession in (*_EXTRAS, _SCHEMA, *_FORMS, _STREAM) if may_be_any else (_SCHEMA,):
             is_named = re.search(concession.pattern, error.message.lower())
             if is_named and self._encode(request, _conceding(offered, [concession])) not in self._sent:
                 self._named.append(concession)

@@ -16,7 +16,7 @@ from nbprovider.spelling import suggest
 
 DEFAULT_MAX_ROUNDS = 25
 # Setting these would change who answers, or how the answer is read, behind the user's back.
-_RESERVED_PARAMS = ("model", "models", "stream", "messages", "input")
+_RESERVED_PARAMS = ("model", "models", "stream", "messages", "input", "contents")
 
 
 class Kind(NamedTuple):

@@ -208,6 +208,8 @@ class Decoder(decoding.Decoder):
         if event.get("citations"):
             with decoding.if_readable:
                 self.cited = numbered_sources(event["citations"], event.get("search_results"))
+        elif results := event.get("search_results"):
+            self.cited = list(sources_in(results))
         if "service_tier" in event:
             self.tier = decoding.label(event["service_tier"]) or self.tier
 

@@ -112,7 +112,13 @@ class Decoder:
                 return
             assert self._frames is not None
             for payload in self._frames.feed(data):
-                if not self.ended:
+                if self.ended:
+                    break
+                if self.complete and self.usage:
+                    # The answer and its bill are in, so a garbled trailer changes neither.
+                    with contextlib.suppress(*_MISSHAPEN):
+                        self.on_payload(payload)
+                else:
                     self.on_payload(payload)
         except EventTooLarge:
             raise self.unreadable(f"one event of the response is over {MAX_EVENT_BYTES >> 20} MiB") from None

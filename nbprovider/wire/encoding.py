@@ -96,13 +96,23 @@ def cache_control(request: Request) -> Json:
 
 
 def merged(body: Json, extra: Any) -> Json:
-    """`--param` values laid over a body. A table adds to a table of the same name, and tools to tools."""
+    """`--param` values laid over a body. Tables, tools and system prompts add to ours, and replace none."""
     result = dict(body)
     for key, value in extra.items():
         ours = result.get(key)
         if isinstance(value, dict) and isinstance(ours, dict):
             value = merged(ours, value)
-        elif key in ("tools", "include") and isinstance(ours, list):
+        elif key in ("tools", "include", "parts") and isinstance(ours, list):
             value = [*ours, *(value if isinstance(value, list) else filter(None, [value]))]
+        elif key in ("system", "instructions") and ours:
+            value = _joined_prompts(ours, value) if value else ours
         result[key] = value
     return result
+
+
+def _joined_prompts(*prompts: Any) -> Any:
+    """Each is a text, or a list of blocks."""
+    if all(isinstance(prompt, str) for prompt in prompts):
+        return "\n\n".join(prompts)
+    lists = (prompt if isinstance(prompt, list) else [{"type": "text", "text": prompt}] for prompt in prompts)
+    return [block for blocks in lists for block in blocks]

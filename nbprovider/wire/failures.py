@@ -38,6 +38,7 @@ _NO_CREDIT = re.compile(
     "insufficient_quota|billing_hard_limit_reached|billing_not_active|billing_error|credit_balance_exhausted"
     "|organization_usage_limit_exceeded|spend_limit_(exceeded|reached)|credit balance is too low"
     "|used all available credits|payment_required|creditserror"
+    "|insufficient[ _](account )?(balance|credit|funds)|exceeded_current_quota"
 )
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size|too_many_prompt_tokens|prompt is too long|input is too long"
@@ -72,9 +73,10 @@ _IMPLIED_STATUS = (
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|mil|s|m|h)", re.IGNORECASE)
 _STATED_WAIT = re.compile(
-    rf"(?:(?:try again|retry) (?:in|after) |retry_?delay\W{{1,8}})((?:{_DURATION.pattern}){{1,3}})",
+    rf"(?:(?:try again|retry) (?:in|after) |please wait |retry_?delay\W{{1,8}})((?:{_DURATION.pattern}){{1,3}})",
     re.IGNORECASE,
 )
+_WAIT_FIELD = re.compile(r'"retry_?after(?:_?seconds)?":\s*"?(\d{1,6}(?:\.\d+)?)"?\s*[,}]', re.IGNORECASE)
 # Services echo part of a rejected key, which no list of known keys would match.
 _ECHOED_KEY = re.compile(r"\b(?:sk|xai|gsk|pplx)[-_][\w*.-]{6,}|(?<![\w*-])[\w-]{0,40}\*{3,}[\w-]{2,}")
 
@@ -253,7 +255,7 @@ def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
             return max(0.0, mktime_tz(parsed) - time.time())
     if hint := _STATED_WAIT.search(words):
         return seconds_in(hint[1])
-    return None
+    return float(field[1]) if (field := _WAIT_FIELD.search(words)) else None
 
 
 def seconds_in(duration: str) -> float:

@@ -39,6 +39,7 @@ def body(file):
     [
         *(("Zoë;£3;4 €", encoding) for encoding in ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32")),
         ("tea,£3", "cp1252"),
+        ("name;city\nJosé;Łódź", "utf-16-le"),
         ("BMI,age", "ascii"),
         ("a,b\n" * 50_000 + "Größe,Müller", "cp1252"),
         ("\x1b[31mred\x1b[0m ~{ab~} 😀 Москва", "utf-8"),

@@ -304,3 +304,47 @@ def test_fast_mode_is_refused_unsent_where_it_has_ended(connect):
     connect("anthropic", model="claude-opus-4-7")
     with pytest.raises(errors.InputError, match="no fast mode"):
         ask("hi", fast=True)
+
+
+def test_a_host_that_has_not_implemented_streaming_is_asked_whole(connect):
+    server = connect()
+    server.default = lambda seen: Fail(501, "Streaming is not implemented") if seen.stream else Say("ok")
+    assert ask("hi").text == "ok" and len(server.requests) == 2
+
+
+def test_sources_that_come_only_as_search_results_are_kept(connect):
+    choice = {"index": 0, "delta": {"content": "Yes [1]"}, "finish_reason": "stop"}
+    chunk = {"choices": [choice], "search_results": [{"url": "https://example.com/a", "title": "A"}]}
+    connect().queue(Raw(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()))
+    assert [(source.url, source.title) for source in ask("hi").citations] == [("https://example.com/a", "A")]
+
+
+@pytest.mark.parametrize(
+    ("wire", "params"),
+    [
+        ("anthropic_messages", {"system": "In French."}),
+        ("anthropic_messages", {"system": [{"type": "text", "text": "In French."}]}),
+        ("bedrock_converse", {"system": [{"text": "In French."}]}),
+        ("gemini_content", {"systemInstruction": {"parts": [{"text": "In French."}]}}),
+        ("responses", {"instructions": "In French."}),
+    ],
+)
+def test_a_system_prompt_in_params_adds_to_the_option(connect, wire, params):
+    server = connect(**EVERY_WIRE[wire])
+    ask("hi", system="Be brief.", params=params)
+    sent = json.dumps(server.requests[0].json)
+    assert "Be brief." in sent and "In French." in sent
+
+
+def test_params_cannot_replace_the_prompt_on_gemini(connect):
+    server = connect("gemini")
+    with pytest.raises(errors.InputError, match="contents"):
+        ask("hi", params={"contents": []})
+    assert not server.requests
+
+
+def test_a_garbled_event_after_the_finish_and_the_usage_costs_no_answer(connect):
+    choice = {"index": 0, "delta": {"content": "Yes"}, "finish_reason": "stop"}
+    chunk = {"choices": [choice], "usage": {"prompt_tokens": 3, "completion_tokens": 1}}
+    connect().queue(Raw(f"data: {json.dumps(chunk)}\n\ndata: {{broken\n\ndata: [DONE]\n\n".encode()))
+    assert ask("hi").text == "Yes"

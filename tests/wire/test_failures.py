@@ -107,8 +107,17 @@ def test_headers_can_make_a_refusal_passing():
         (error("Try again in 250ms"), 0.25),
         (error("Please retry after 20 seconds."), 20),
         (routed(json.dumps(error("Quota", details=[{"retryDelay": "7s"}]))), 7),
+        (error("Please wait 33 seconds before retrying."), 33),
+        (error("Slow down", retry_after=37), 37),
+        (error("Slow down", retry_after="2027-01-05T10:00:00Z"), None),
         (error("Try again in a moment."), None),
     ],
 )
 def test_a_wait_that_the_body_states(body, seconds):
     assert classified(429, body).retry_after == seconds
+
+
+@pytest.mark.parametrize("status", [400, 429])
+def test_an_empty_balance_is_spent_credit_under_any_status(status):
+    body = error("Your account is suspended due to insufficient balance, please recharge")
+    assert type(classified(status, body)) is errors.QuotaExhausted
