@@ -119,7 +119,8 @@ def test_a_tool_runs_before_a_typed_answer(connect, type):
 @pytest.mark.parametrize("pattern", ["[0-9]{4}", r"^\d{4}$", r"^\w\d+$"])
 def test_a_pattern_is_checked_here(connect, type, pattern):
     server = connect(type)
-    server.queue(Say('{"value": "long ago"}'), Say('{"value": "1969"}'))
+    server.queue(Say('{"value": "long ago"}'))
+    server.default = Say('{"value": "1969"}')
     assert ask("Year?", type=Annotated[str, Field(pattern=pattern)]).value == "1969"
     assert server.requests[0].has_schema and server.rejections == []
 
