@@ -73,7 +73,8 @@ _IMPLIED_STATUS = (
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|mil|s|m|h)", re.IGNORECASE)
 _STATED_WAIT = re.compile(
-    rf"(?:(?:try again|retry) (?:in|after) |please wait |retry_?delay\W{{1,8}})((?:{_DURATION.pattern}){{1,3}})",
+    rf"(?:(?:try again|retry) (?:in|after) |please wait |retry_?delay\W{{1,8}})"
+    rf"((?:{_DURATION.pattern}){{1,3}})",
     re.IGNORECASE,
 )
 _WAIT_FIELD = re.compile(r'"retry_?after(?:_?seconds)?":\s*"?(\d{1,6}(?:\.\d+)?)"?\s*[,}]', re.IGNORECASE)
