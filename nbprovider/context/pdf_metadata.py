@@ -2,11 +2,10 @@
 
 import io
 import logging
-from collections.abc import Iterator
 from typing import Any
 
-from pypdf import PdfReader, PdfWriter
-from pypdf.generic import NameObject, StreamObject
+from pypdf import PdfReader
+from pypdf.generic import IndirectObject, NameObject, NullObject, StreamObject
 
 # XMP, and what the program that made the file keeps for itself. Any object may have them.
 _METADATA_KEYS = ("/Metadata", "/PieceInfo", "/LastModified")
@@ -23,32 +22,46 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())
 def without_metadata(data: bytes) -> bytes:
     """The same bytes on every run, as a prompt cache needs. Only what the document refers to is copied."""
     reader = PdfReader(io.BytesIO(data))
-    for key in ("/Info", "/ID"):
-        reader.trailer.pop(key, None)
-    for entry in _dictionaries(reader.root_object):
-        # In a form's field, /T is the field's name.
-        is_comment = "/Rect" in entry and entry.get("/Subtype") not in (None, "/Widget")
-        for key in _METADATA_KEYS + _COMMENT_KEYS * is_comment:
-            entry.pop(key, None)
-        if isinstance(entry, StreamObject) and _last(entry, "/Filter") == "/DCTDecode":
-            _clean_photo(entry)
-    writer = PdfWriter(clone_from=reader)
-    writer.metadata, writer.pdf_header = None, reader.pdf_header
-    writer.write(output := io.BytesIO())
-    return output.getvalue()
-
-
-def _dictionaries(root: Any) -> Iterator[Any]:
-    """Each once. What the caller removes from one is not followed."""
-    waiting, seen = [root], set()
+    root = reader.trailer.raw_get("/Root")
+    reached: dict[int, IndirectObject] = {}
+    waiting: list[Any] = [root]
     while waiting:
-        entry = waiting.pop().get_object()
-        if not isinstance(entry, dict | list) or id(entry) in seen:
-            continue
-        seen.add(id(entry))
-        if isinstance(entry, dict):
-            yield entry
-        waiting += entry.values() if isinstance(entry, dict) else entry
+        entry = waiting.pop()
+        if isinstance(entry, IndirectObject) and entry.idnum not in reached:
+            reached[entry.idnum] = entry
+            waiting.append(entry.get_object())
+        elif isinstance(entry, dict):
+            _clean(entry)
+            waiting += entry.values()
+        elif isinstance(entry, list):
+            waiting += entry
+    return _written(reader.pdf_header, root, reached)
+
+
+def _clean(entry: Any) -> None:
+    # In a form's field, /T is the field's name.
+    is_comment = "/Rect" in entry and entry.get("/Subtype") not in (None, "/Widget")
+    for key in _METADATA_KEYS + _COMMENT_KEYS * is_comment:
+        entry.pop(key, None)
+    if isinstance(entry, StreamObject) and _last(entry, "/Filter") == "/DCTDecode":
+        _clean_photo(entry)
+
+
+def _written(header: str, root: Any, objects: dict[int, IndirectObject]) -> bytes:
+    """pypdf's writer copies by recursion, which fails where a few hundred pages link to each other."""
+    output, size = io.BytesIO(), max(objects) + 1
+    output.write(header.encode() + b"\n%\xe2\xe3\xcf\xd3\n")
+    index = [b"0000000000 65535 f \n"] * size
+    for number, reference in sorted(objects.items()):
+        index[number] = b"%010d %05d n \n" % (output.tell(), reference.generation)
+        output.write(b"%d %d obj\n" % (number, reference.generation))
+        found = reference.get_object()
+        (NullObject() if found is None else found).write_to_stream(output)
+        output.write(b"\nendobj\n")
+    trailer = b"trailer\n<< /Size %d /Root %d %d R >>\n" % (size, root.idnum, root.generation)
+    end = b"startxref\n%d\n%%%%EOF\n" % output.tell()
+    output.writelines([b"xref\n0 %d\n" % size, *index, trailer, end])
+    return output.getvalue()
 
 
 def _last(stream: Any, key: str) -> Any:

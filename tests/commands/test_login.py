@@ -117,7 +117,7 @@ def chatgpt(connect):
     with FakeIssuer() as issuer, FakeServer("chatgpt", issuer.accepts) as server:
         connect.block(name="chatgpt", base_url=server.url, login_url=issuer.url)
         with callback_port():
-            assert issuer.email in sign_in(issuer, "chatgpt")
+            assert "Signed in as a…@example.com" in sign_in(issuer, "chatgpt")
         yield issuer, server
         assert server.rejections == []
 

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import io
+import itertools
 import json
 import sys
 from types import SimpleNamespace
@@ -200,6 +201,21 @@ def test_a_pdf_leaves_without_its_metadata_and_looks_the_same(put, encrypted):
     assert b"Check" in sent.data and sent.data == again.data and pixels(sent.data) == pixels(data)
     # As 0.1.0 filed its answers.
     assert content_of_part(sent) == ["application/pdf", hashlib.sha256(data).hexdigest()]
+
+
+def test_a_pdf_whose_pages_link_to_each_other_stays_whole(put):
+    from pypdf import PdfReader, PdfWriter
+    from pypdf.generic import ArrayObject, DictionaryObject, NameObject
+
+    writer = PdfWriter()
+    pages = [writer.add_blank_page(99, 99) for _ in range(400)]
+    for page, following in itertools.pairwise(pages):
+        link = DictionaryObject({NameObject("/Dest"): ArrayObject([following.indirect_reference])})
+        page[NameObject("/Annots")] = ArrayObject([link])
+    writer.write(output := io.BytesIO())
+    [sent] = attach(put("a.pdf", output.getvalue())).attachments
+    read = PdfReader(io.BytesIO(sent.data), strict=True).pages
+    assert len(read) == 400 and read[398]["/Annots"][0]["/Dest"][0] == read[399].indirect_reference
 
 
 def test_a_pdf_in_the_users_own_message_loses_its_metadata_too(put, connect):
