@@ -62,7 +62,8 @@ def encode(request: Request, route: Target, stream: bool) -> Encoded:
         body["tools"] = [{"functionDeclarations": functions}]
     if request.web:
         body["tools"] = [{quirks.search_tool: {}}, *body.get("tools", ())]
-        if quirks.reports_searches:
+        # Beside functions it is required, so it never gives way.
+        if quirks.reports_searches or request.tools:
             body["toolConfig"] = {"includeServerSideToolInvocations": True}
     if config := _generation_config(request, quirks):
         body["generationConfig"] = config

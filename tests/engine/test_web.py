@@ -11,7 +11,7 @@ from nbprovider.messages import numbered
 from nbprovider.providers.provider import Provider
 from nbprovider.providers.routes import route_for
 from nbprovider.store.rows import StoredRows
-from tests.fakes import Call, Raw, Say
+from tests.fakes import Call, Fail, Raw, Say
 from tests.support.kernel import Kernel
 
 SEARCHERS = ("openai", "anthropic", "gemini", "xai", "openrouter", "perplexity")
@@ -265,3 +265,11 @@ def test_a_cell_binds_an_answer_that_is_only_an_image(connect):
         kernel.run("%load_ext nbprovider")
         kernel.run("%%llm -o drawn\nDraw")
         assert kernel.run("drawn.data").text == repr(PNG)
+
+
+def test_gemini_keeps_the_field_that_lets_it_search_beside_functions(connect):
+    server = connect("gemini")
+    server.default = Fail(400, "The request failed.")
+    with pytest.raises(errors.RequestRejected, match="The request failed"):
+        ask("Weather?", tools=["web", umbrellas])
+    assert server.rejections == []
