@@ -91,6 +91,9 @@ class Model:
             if (step := _spoiled(say, fault, exchange)) is not say:
                 exchange.kind = exchange.kind if fault == "says the key" else fault
             exchange.said = getattr(step, "text", "")
+            if exchange.kind == "Stop" and is_in_batch:
+                # A line cannot stall, so the poll that it is answered in does.
+                time.sleep(0.5)
             return step
 
     def _sound(self, exchange):
@@ -159,7 +162,5 @@ def _spoiled(say, fault, exchange):
             )
         case "Stop":
             threading.Timer(0.02, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
-            # A batch's lines are answered while a poll waits.
-            time.sleep(0.5 * exchange.is_in_batch)
             return replace(say, stall_after=4)
     return say
