@@ -112,7 +112,9 @@ async def _tool_loop(run: Run, request: Request) -> Reply:
         run.settled_on = run.settled_on if reply.replayed else reply.model
         calls, results = await _run_tools(run, reply.message)
         request = request.followed_by(*reply.lead_in, calls, results)
-        if stuck := _repeated_failure(calls, results, failures):
+        # Were stored rounds to end a typed answer, running it again would never reach the model.
+        counts = not (run.output and reply.replayed)
+        if counts and (stuck := _repeated_failure(calls, results, failures)):
             limit_note = f"the model made the same failing call {MAX_SAME_FAILURES} times ({stuck})"
             max_rounds = len(replies)
             # Without the tool's result, a value would be invented.

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import nbprovider
-from nbprovider import Chat, Client, ask, replay
+from nbprovider import Chat, Client, MalformedOutput, ask, replay
 from nbprovider.providers.loading import load_config
 from nbprovider.providers.routes import keep_active
 from nbprovider.store import database
@@ -150,6 +150,16 @@ def test_the_turns_after_a_masked_answer_are_not_bought_again(connect, tmp_path)
         chat.ask("hi")
         chat.ask("And then?")
     assert len(server.requests) == 2
+
+
+def test_stored_calls_that_failed_do_not_fail_a_typed_answer_for_ever(connect, tmp_path):
+    server = connect()
+    server.queue(*[Say(calls=[Call("absent")])] * 3, Say('{"value": 7}'))
+    replay(tmp_path)
+    with pytest.raises(MalformedOutput, match="same failing call"):
+        ask("hi", type=int, tools="files")
+    assert [ask("hi", type=int, tools="files").value for _ in range(2)] == [7, 7]
+    assert len(server.requests) == 4
 
 
 def test_a_folder_that_cannot_be_written_costs_no_answer(connect, tmp_path, monkeypatch):
