@@ -133,7 +133,7 @@ def test_chatgpt_by_browser_and_by_code_then_fast_mode(lab, configure):
             assert port_is_free(port)
             assert not settings.with_name("secrets.json").exists()
 
-            for button, outcome in (("Deny", "denied"), ("Approve", f"Signed in as {issuer.email}")):
+            for button, outcome in (("Deny", "denied"), ("Approve", "Signed in as a…@example.com")):
                 press(panel, "Sign in with browser")
                 press(open_sign_in_page(notebook, panel), button)
                 notebook.wait_for(1, outcome)

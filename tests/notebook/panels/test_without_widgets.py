@@ -38,7 +38,7 @@ def test_the_text_routes_in_a_kernel(connect):
         kernel.start("%llm login chatgpt --text --device", stdin=[])
         issuer.approve_device(re.search(r"Code: (\S+)", kernel.wait_for("Code: ").text)[1])
         run = kernel.finish()
-        assert f"Signed in as {issuer.email}" in run.text
+        assert "Signed in as a…@example.com" in run.text
         assert "The Active model is as it was" in run.text
 
 

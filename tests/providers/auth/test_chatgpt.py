@@ -141,7 +141,7 @@ def test_a_failed_refresh_keeps_the_record(issuer, status, body, error):
         token(issuer)
     assert (chatgpt_tokens.signed_in_as("chatgpt") is None) == (error is AuthenticationFailed)
     assert issuer.accepts(token(issuer))
-    assert chatgpt_tokens.signed_in_as("chatgpt") == issuer.email
+    assert chatgpt_tokens.signed_in_as("chatgpt") == "a…@example.com"
 
 
 def test_a_token_that_still_works_outlasts_a_passing_fault(issuer):
