@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbprovider.notebook.page.marks import Role, mark
 from nbprovider.notebook.render.other_hosts import with_styles
+from nbprovider.redaction import mask
 from nbprovider.report import encodable
 from nbprovider.runtime.stopping import uninterrupted
 
@@ -54,6 +55,8 @@ class Output:
 
     def write(self, html: str, text: str) -> int:
         """Returns the number of characters sent."""
+        # A model can repeat a key that it was given in an image or a prompt.
+        html, text = mask(html), mask(text)
         if (html, text) == self._content:
             return 0
         # A front end that finds the HTML empty falls back to other types, or to an error.

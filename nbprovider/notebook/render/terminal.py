@@ -28,7 +28,7 @@ from nbprovider.report import duration, printable, shorten, visible
 
 def write(text: str) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(printable(text).encode(encoding, "replace").decode(encoding), end="", flush=True)
+    print(printable(mask(text)).encode(encoding, "replace").decode(encoding), end="", flush=True)
 
 
 class TerminalAnswer:
