@@ -16,7 +16,12 @@ from tests.support.needs import ROOT
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = sorted((ROOT / "nbprovider").rglob("*.py"))
 # By the start of a path: the extra without which nothing imports it.
-EXTRAS = {"providers/embedded/": "embedded", "tools/mcp_": "mcp", "runtime/connections": "socks"}
+EXTRAS = {
+    "context/hidden": "documents",
+    "providers/embedded/": "embedded",
+    "tools/mcp_": "mcp",
+    "runtime/connections": "socks",
+}
 EXTRAS |= dict.fromkeys(("context/documents", "context/workbooks", "context/images"), "documents")
 # Imported inside a function, for a value that the user made with it or after a check that it is there.
 USERS_OWN = {"dask", "numpy", "pandas", "polars"}

@@ -1,7 +1,6 @@
 """Files in a prompt: images and PDFs as attachments, anything else as text."""
 
 import codecs
-import contextlib
 import logging
 import os
 import re
@@ -19,12 +18,6 @@ MOST_FILES = 100
 
 _NEVER_TEXT = re.compile(r"\.(png|jpe?g|gif|webp|tiff?|bmp|heic|pdf|xlsx|docx|pptx)$", re.IGNORECASE)
 _SUPPORTED = "Attach text, an image, a PDF, a recording or an Office file, or reference a variable."
-_WESTERN = "windows-1252"
-# What Windows and Excel save text as, around the world.
-_ENCODINGS = ["utf-8", *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5"]
-# A byte of a word that is not ASCII. A sign among digits is none: £3 would be guessed to be Ł3.
-_ACCENTED_LETTER = re.compile(rb"[\x80-\xff](?=[a-z\x80-\xff])|(?<=[A-Za-z\x80-\xff])[\x80-\xff]")
-_FEWEST_TO_GUESS_FROM = 3
 
 # It would print a warning for each binary file, beside our own error.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -114,7 +107,7 @@ def read_bytes(file: Path) -> bytes:
 def _decoded(data: bytes, name: str) -> str:
     from bs4 import UnicodeDammit
 
-    decoded = UnicodeDammit(data, user_encodings=[_likely_encoding(data)])
+    decoded = UnicodeDammit(data, user_encodings=_likely_encodings(data))
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     # Database exports leave a few NULs in text. Binary files hold many, or are no valid Unicode.
     stray_nuls = len(text) // 20 if encoding.startswith("utf") else 0
@@ -129,27 +122,12 @@ def _decoded(data: bytes, name: str) -> str:
     return text.replace("\0", "")
 
 
-def _likely_encoding(data: bytes) -> str:
+def _likely_encodings(data: bytes) -> list[str]:
     # UTF-16 with no byte-order mark, as databases export it, passes for UTF-8 with NULs.
     if re.match(rb"(?:[\t\r\n -~\xa0-\xff]\0){8}", data):
-        return "utf-16le"
-    with contextlib.suppress(UnicodeDecodeError):
-        data.decode()
-        return "utf-8"
-    letters = list(islice(_ACCENTED_LETTER.finditer(data), _FEWEST_TO_GUESS_FROM))
-    if len(letters) < _FEWEST_TO_GUESS_FROM:
-        return _WESTERN
-    import chardet
-
-    # It reads only the start of what it is given.
-    from_that_line = data[data.rfind(b"\n", 0, letters[0].start()) + 1 :]
-    guesses = chardet.detect_all(
-        from_that_line, ignore_threshold=True, include_encodings=_ENCODINGS, prefer_superset=True
-    )
-    # Western text is the commonest, so it wins a close call.
-    close = [one["encoding"] for one in guesses if one["confidence"] * 1.2 >= guesses[0]["confidence"]]
-    names = [(name or _WESTERN).lower() for name in close]
-    return _WESTERN if _WESTERN in names else names[0]
+        return ["utf-16le"]
+    # A guess is good where whole words are not ASCII. With a few accents it is often wrong: £ becomes Ł.
+    return ["utf-8"] if re.search(rb"[\x80-\xff]{4}", data) else ["utf-8", "windows-1252"]
 
 
 def _as_text(kind: str, text: str, name: str) -> Described:

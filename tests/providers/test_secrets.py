@@ -75,7 +75,7 @@ def test_reading_the_file_or_an_unknown_name_imports_no_library():
 def test_an_unchanged_store_is_not_read_again(small_keyring, monkeypatch):
     secrets.write("a", "1")
     small_keyring.entries.clear()
-    monkeypatch.delattr(Path, "read_bytes")
+    monkeypatch.setattr(Path, "read_bytes", None)
     assert secrets.read("a").value == "1"
 
 

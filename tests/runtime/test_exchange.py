@@ -226,7 +226,10 @@ async def test_compression_and_long_headers_are_read_and_no_cookie_is_kept(serve
 async def test_an_answer_that_is_not_http_leaves_no_trace_of_the_headers(serve, response):
     with pytest.raises(errors.BrokenStream) as caught:
         await post(f"http://{await serve(answering(response))}", authorization="Bearer canary")
-    assert caught.value.__context__ is None and "canary" not in repr(caught.value)
+    error = caught.value
+    while error:
+        assert "canary" not in f"{error!r} {vars(error)}" and not hasattr(error, "request_info")
+        error = error.__context__
 
 
 async def test_a_proxy_gets_its_password_and_no_error_shows_it(serve, monkeypatch):
