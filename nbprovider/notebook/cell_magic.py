@@ -140,7 +140,8 @@ def _answer(session: Session, typed: CellOptions, turn: CellTurn, run: Run) -> R
     if typed.output and not _is_answer(reply):
         raise MalformedOutput(
             f"{reply.model} gave no answer to bind, so `{typed.output}` is unchanged.",
-            "The footer says why. Run the cell again, reword it, or raise --max-tokens.",
+            f"The footer says why. Run the cell again{' with --fresh' * bool(run.store)}, reword it, "
+            "or raise --max-tokens.",
         )
     return reply
 

@@ -109,17 +109,22 @@ class Trial:
             self.check_works_or_is_refused(outcome, exchanges)
             self.check_answers(question, outcome)
             self.check_what_was_sent(question, exchanges, page)
-            if "no answer to bind" in str(outcome.error):
-                # Only `-o` failed. The reply is on the page, and its footer says how it ended.
-                said = [
-                    e.said
-                    for e in exchanges
-                    if e.provider == (question.model or "a") or not self.combination.asks_both
-                ]
-                page.append((f"Q{question.number}", *marks_in(said[-1] if said else "")))
+            if unbound := self.unbound_reply(question, outcome):
+                # A turn in which the model neither said nor called anything is left out.
+                if unbound.said or unbound.seen.blocks[-1].role == "tool":
+                    page.append((unbound.question, *marks_in(unbound.said)))
             elif self.combination.way in CHATS and self.is_a_turn(question, outcome):
                 page.append(outcome.answers[0])
         return outcomes
+
+    def unbound_reply(self, question, outcome):
+        """One that `-o` did not take. It is on the page all the same, and its footer says how it ended."""
+        providers = question.model or "a" if self.combination.asks_both else "ab"
+        asked = [e for e in self.model.record if e.question == f"Q{question.number}" and not e.is_for_summary]
+        last = next((exchange for exchange in reversed(asked) if exchange.provider in providers), None)
+        is_column = self.combination.way == "--vs" and outcome.is_partial and not question.typed
+        is_marked = is_column and last and last.kind in ("refusal", "incomplete")
+        return last if is_marked or "no answer to bind" in str(outcome.error) else None
 
     def is_a_turn(self, question, outcome):
         if outcome.is_partial and outcome.answers:
@@ -131,6 +136,9 @@ class Trial:
         kinds, error = {exchange.kind for exchange in exchanges}, outcome.error
         assert isinstance(error, KeyboardInterrupt) == ("Stop" in kinds)
         if self.combination.fault in kinds or (self.combination.budget or 5) < 5:
+            return
+        # A refusal is stored.
+        if self.combination.replay and self.combination.fault == "refusal" and not exchanges:
             return
         if error:
             assert isinstance(error, InputError | ConfigError | BudgetExceeded), error
