@@ -208,6 +208,9 @@ async def recall(run: Run, request: Request) -> Reply | None:
         return None
     key = run.store.key(request, run.salt)
     stored = (await run.store.get([key])).get(key)
+    # A refusal is a failed row, which is asked again in whichever round it came.
+    if stored and stored.stop == "refusal" and request.purpose == "row" and await run.store.can_buy():
+        return None
     return stored and accept_stored(run, stored)
 
 

@@ -139,3 +139,10 @@ def test_a_newer_file_is_left_alone(server, file):
     with pytest.warns(match="newer format"):
         map("@row", ROWS, fresh=True)
     assert file.read_text() == newer
+
+
+def test_a_row_that_was_refused_after_a_tool_is_asked_again(server, folder):
+    server.queue(Say(calls=[Call("list_files")]), Say("No.", stop="refusal"), Say("Seven"))
+    with pytest.warns(match="1 row failed"):
+        map("@row", ["a"], tools="files")
+    assert map("@row", ["a"], tools="files") == ["Seven"]
