@@ -4,6 +4,8 @@ import datetime
 import ipaddress
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 
 import httpx
@@ -145,3 +147,34 @@ def test_https_to_a_plain_server_says_so(connect, transport):
         connect(base_url=f"https://127.0.0.1:{listener.getsockname()[1]}")
         with pytest.raises(errors.Unreachable, match=r"(?s)not TLS.*http://"):
             ask("hi")
+
+
+OWN_AIOHTTP = """
+import asyncio, sys
+import nbprovider.runtime.aiohttp_import
+import aiohttp
+
+async def main():
+    async with aiohttp.ClientSession() as session:
+        try:
+            await session.get(sys.argv[1])
+        except aiohttp.ClientConnectorCertificateError:
+            return "refused"
+    return "trusted"
+
+print(asyncio.run(main()))
+"""
+
+
+@pytest.mark.parametrize("outcome", ["trusted", "refused"])
+def test_the_users_own_aiohttp_verifies_as_usual_after_our_import_of_it(
+    connect, tmp_path, monkeypatch, outcome
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    server = connect()
+    server.use_tls(context)
+    (authority if outcome == "trusted" else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    command = [sys.executable, "-c", OWN_AIOHTTP, f"https://127.0.0.1:{server.port}/v1/models"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == outcome
