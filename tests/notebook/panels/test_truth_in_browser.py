@@ -60,7 +60,7 @@ def test_two_notebooks_agree_and_no_edit_undoes_one_unseen(lab, openai):
         press(one, "Test")
         expect(one.get_by_text("(401)")).to_have_count(2)
         second.wait_for(1, "(401)")
-        second.page.wait_for_timeout(300)  # Sooner, nobody could have seen the key that this replaces.
+        second.page.wait_for_timeout(1200)  # Sooner, nobody could have seen the key that this replaces.
         enter(other, "API key", KEY)
         first.wait_for(1, "4 models listed")
         assert "(401)" not in first.text(1)
