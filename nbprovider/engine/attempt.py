@@ -11,6 +11,7 @@ from nbprovider.costs.guard import SpendGuard
 from nbprovider.costs.ledger import Call, Outcome
 from nbprovider.costs.ledger_file import ledger_file
 from nbprovider.costs.metering import start_call
+from nbprovider.costs.rates import is_local
 from nbprovider.engine.plan import Plan
 from nbprovider.errors import BrokenStream, ConfigError, OutputTruncated, ProviderError, TimedOut, Unreachable
 from nbprovider.events import Emit, Event
@@ -129,9 +130,11 @@ class Attempt:
 
     async def _exchange(self, unsigned: HttpRequest) -> None:
         provider = self.plan.route.provider
+        # Local servers often close a connection after an answer, and a resend to one costs nothing.
+        is_billed = bool(provider.prices) or not is_local(self.plan.route)
         for may_renew in (True, False):
             request = HttpRequest(unsigned.method, unsigned.url, dict(unsigned.headers), unsigned.body)
-            request.is_metered, request.needs_new_connection = True, self._needs_new_connection
+            request.is_metered, request.needs_new_connection = is_billed, self._needs_new_connection
             await self._credential.authorize(request)
             self._started = time.perf_counter()
             # From here until a refusal or an answer, the provider may be working, and billing.

@@ -37,7 +37,11 @@ def answering(server, **in_turn):
 
     def answer(seen):
         given = next(left[seen.prompt[0]])
-        return Fail(400) if given is None else Say(given if isinstance(given, str) else json.dumps(given))
+        return (
+            Fail(400, "Flagged.")
+            if given is None
+            else Say(given if isinstance(given, str) else json.dumps(given))
+        )
 
     server.default = answer
 

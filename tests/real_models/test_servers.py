@@ -137,7 +137,7 @@ def test_a_pattern_that_no_grammar_holds_crashes_nothing(served):
             max_tokens=32,
             temperature=0,
         )
-    # A crash is a 500. A kept-alive connection that the server has closed counts as a broken call.
+    # A crash is a 500. A kept-alive connection that an unpriced server has closed counts as a broken call.
     outcomes = [call.outcome for call in ledger.calls[before:]]
     assert "rejected" not in outcomes and outcomes[-1] == "ok"
 
