@@ -31,13 +31,6 @@ CELLS = [
     "%%llm --once --vs responses/m-500-0-0 --vs anthropic_messages/m-500-0-0\nhello",
     "%llm fix",
 ]
-GROW = """
-from IPython.utils.capture import capture_output
-text = "word " * 200_000
-with capture_output():
-    for n in range(200):
-        get_ipython().run_cell_magic("llm", "chat_completions/m-300-0-0", f"question {n} " * 50)
-"""
 
 
 def milliseconds(work, repeats=3):
@@ -61,7 +54,9 @@ def in_a_kernel():
         run("1 / 0", "error")
         run(f"%llm use {MODEL}")
         small = [milliseconds(lambda cell=cell: run(cell)) for cell in CELLS]
-        run(GROW)
+        run('text = "word " * 200_000')
+        for turn in range(200):
+            run("%%llm chat_completions/m-300-0-0\n" + f"question {turn} " * 50)
         print(f"{'In a kernel':42}{'first':>8}{'warm':>8}   with 200 turns and a 1 MB variable")
         for cell, (first, warm) in zip(CELLS, small, strict=True):
             large = milliseconds(lambda cell=cell: run(cell))[1]

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -27,9 +28,13 @@ def model_server():
 
 
 def write_config(home, url):
-    """One provider per wire, named after it."""
-    common = f'[[provider]]\ntype = "openai_compatible"\nbase_url = "{url}"\n'
-    blocks = [f'{common}name = "{wire}"\ntransport = "{wire}"\n' for wire in WIRES]
+    """One provider per wire, named after it. Each has a vendor's type, so that prices are looked up."""
+    types = {wire: "anthropic" if wire == "anthropic_messages" else "openai" for wire in WIRES}
+    os.environ.update(OPENAI_API_KEY="test", ANTHROPIC_API_KEY="test")
+    blocks = [
+        f'[[provider]]\nname = "{wire}"\ntype = "{kind}"\nbase_url = "{url}"\ntransport = "{wire}"\n'
+        for wire, kind in types.items()
+    ]
     Path(home, "config.toml").write_text("\n".join(blocks))
 
 
