@@ -58,7 +58,9 @@ def test_streaming_stopping_editing_saving_and_reopening(lab, server):
         assert prompts(server) == ["two, edited", "three"]
 
         notebook.reopen()
-        assert "re two, edited" in notebook.text(1) and "Half an answer" in notebook.text(3)
+        assert "re two, edited" in notebook.text(1)
+        notebook.output_area(3)
+        notebook.wait_for(3, "Half an answer")
 
 
 def test_a_20000_token_answer_is_shown_to_its_end(lab, server):

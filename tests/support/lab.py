@@ -238,8 +238,13 @@ class Notebook:
         return self.page.evaluate(f"{PANEL}.content.widgets[{index}].model.outputs.toJSON()")
 
     def text(self, index):
-        """What a reader sees under the cell."""
-        return self.output_area(index).inner_text()
+        """What a reader sees under the cell, once its outputs are drawn. Some draw no text."""
+        deadline = time.monotonic() + 10
+        while not (text := self.output_area(index).inner_text()):
+            if not self.outputs(index) or time.monotonic() > deadline:
+                break
+            self.page.wait_for_timeout(50)
+        return text
 
     def output_area(self, index):
         """A Playwright locator."""
