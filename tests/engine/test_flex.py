@@ -8,9 +8,9 @@ from tests.fakes import Fail, Say
 USAGE = {"input": 1000, "output": 100}
 
 
-@pytest.mark.parametrize("transport", ["responses", "chat_completions"])
-def test_flex_costs_half_and_overrides_a_saved_fast_mode(connect, transport):
-    server = connect("openai", transport=transport, fast_mode=True)
+@pytest.mark.parametrize("wire", ["responses", "chat_completions"])
+def test_flex_costs_half_and_overrides_a_saved_fast_mode(connect, wire):
+    server = connect("openai", transport=wire, fast_mode=True)
     server.default = Say("ok", usage=USAGE)
     set_budget(5)
     usual, flex = ask("Hi", fast=False), ask("Hi", tier="flex")

@@ -84,7 +84,7 @@ def test_a_turn_that_pauses_for_ever_is_incomplete(connect):
 
 
 @pytest.mark.parametrize(
-    ("transport", "beat"),
+    ("wire", "beat"),
     [
         ("chat_completions", b": keep-alive\n\n"),
         ("chat_completions", b'data: {"choices": [{"delta": {"content": ""}}]}\n\n'),
@@ -93,8 +93,8 @@ def test_a_turn_that_pauses_for_ever_is_incomplete(connect):
         ("responses", b'data: {"type": "keepalive"}\n\n'),
     ],
 )
-def test_keep_alives_do_not_hold_off_the_timeout(connect, transport, beat):
-    connect(transport=transport, timeout=0.3).default = Raw([beat] * 600, gap=0.05)
+def test_keep_alives_do_not_hold_off_the_timeout(connect, wire, beat):
+    connect(transport=wire, timeout=0.3).default = Raw([beat] * 600, gap=0.05)
     with pytest.raises(errors.TimedOut):
         ask("hi")
 
@@ -176,7 +176,7 @@ def test_a_refused_schema_gives_way_for_that_schema_only(connect, wire, status, 
 
 @pytest.mark.parametrize("words", ["Nope.", "Unknown field: {}"])
 @pytest.mark.parametrize(
-    ("transport", "field"),
+    ("wire", "field"),
     [
         ("chat_completions", "prompt_cache_key"),
         ("chat_completions", "stream_options"),
@@ -185,8 +185,8 @@ def test_a_refused_schema_gives_way_for_that_schema_only(connect, wire, status, 
         ("anthropic_messages", "cache_control"),
     ],
 )
-def test_an_optional_field_gives_way(connect, transport, field, words):
-    server = connect(transport=transport, validate=False)
+def test_an_optional_field_gives_way(connect, wire, field, words):
+    server = connect(transport=wire, validate=False)
     refusing(server, lambda seen: field.encode() in seen.body, words.format(field))
     assert [ask("hi", tools=[stock]).text for _ in range(2)] == [TWELVE] * 2
     assert [seen.stream for seen in server.requests] == [True] * 3
