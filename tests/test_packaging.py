@@ -17,12 +17,13 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = sorted((ROOT / "nbprovider").rglob("*.py"))
 # By the start of a path: the extra without which nothing imports it.
 EXTRAS = {
-    "context/hidden": "documents",
     "providers/embedded/": "embedded",
     "tools/mcp_": "mcp",
     "runtime/connections": "socks",
 }
-EXTRAS |= dict.fromkeys(("context/documents", "context/workbooks", "context/images"), "documents")
+EXTRAS |= dict.fromkeys(
+    ("context/documents", "context/hidden", "context/workbooks", "context/images"), "documents"
+)
 # Imported inside a function, for a value that the user made with it or after a check that it is there.
 USERS_OWN = {"dask", "numpy", "pandas", "polars"}
 POSIX_MODULES = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}

@@ -15,6 +15,8 @@ Changed = tuple[tuple[Message, ...], tuple[str, ...]]
 
 def with_fit_attachments(messages: Sequence[Message]) -> Changed:
     """For messages that the user built, whose attachments must leave as any other does."""
+    if not any(message.attachments for message in messages):
+        return tuple(messages), ()
     from nbprovider.context.files import attach
 
     return _changed(messages, lambda found: None if found.source else attach(found))

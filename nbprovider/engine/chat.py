@@ -101,11 +101,7 @@ def _given_history(history: object) -> Changed:
             "`history` must be a list of Messages.",
             'Pass another chat\'s `history`, or Message.user("...") and Message.assistant("...").',
         )
-    return (
-        with_fit_attachments(history)
-        if any(message.attachments for message in history)
-        else ((*history,), ())
-    )
+    return with_fit_attachments(history)
 
 
 def ask(prompt: Prompt, *unnamed: object, **options: Unpack[Options]) -> Reply:

@@ -61,10 +61,8 @@ def new_run(
         text = _filled(prompt, options, parts, notes)
         earlier, last = [], Message.user(*dict.fromkeys(parts), text)
     else:
-        messages: Sequence[Message] = _messages(prompt)
-        if any(message.attachments for message in messages):
-            messages, changes = with_fit_attachments(messages)
-            notes += changes
+        messages, changes = with_fit_attachments(_messages(prompt))
+        notes += changes
         *earlier, last = messages
         last = replace(last, parts=(*parts, *last.parts))
     if all(isinstance(part, Text) and not part.text.strip() for part in last.parts):

@@ -24,6 +24,7 @@ from nbprovider.errors import (
 from nbprovider.events import AttachmentReceived, Emit, ReasoningDelta, Searching, TextDelta, ToolCallStarted
 from nbprovider.messages import Attachment, Citation, Json, Part, Reasoning, Search, Text, ToolCall
 from nbprovider.reply import Stop, Usage
+from nbprovider.report import encodable
 from nbprovider.wire.arguments import is_cut_off, parse_arguments
 from nbprovider.wire.failures import classify, readable
 from nbprovider.wire.sse import MAX_EVENT_BYTES, EventTooLarge, Lines, ServerSentEvents
@@ -182,7 +183,7 @@ class Decoder:
             self.emit(ReasoningDelta(self._add(self.blocks.get(key) or self.open(key, Reasoning), text)))
 
     def add_search(self, step: Search) -> None:
-        step = replace(step, query=_whole_characters(str(step.query)))
+        step = replace(step, query=encodable(str(step.query)))
         if step != Search():
             self._add_whole(step)
         if step.query:
@@ -214,8 +215,8 @@ class Decoder:
         return self.blocks.setdefault(key, Block(kind))
 
     def open_call(self, key: Hashable, id: Any, name: Any) -> Block:
-        call_id = _whole_characters(id or f"call_{os.urandom(8).hex()}")
-        block = Block(ToolCall, call_id, _whole_characters(name or ""))
+        call_id = encodable(id or f"call_{os.urandom(8).hex()}")
+        block = Block(ToolCall, call_id, encodable(name or ""))
         if not any((other.id, other.name) == (block.id, block.name) for other in self.blocks.values()):
             self.emit(ToolCallStarted(block.id, block.name))
         self.blocks[key] = block
@@ -308,7 +309,7 @@ class Decoder:
         if self._half_pair is not None:
             text = self._half_pair + text
             self._half_pair = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-            text = _whole_characters(text.removesuffix(self._half_pair))
+            text = encodable(text.removesuffix(self._half_pair))
         block.pieces.append(text)
         return text
 
@@ -381,7 +382,7 @@ class Decoder:
         return list(distinct.values())
 
     def _calls_in(self, block: Block) -> list[ToolCall]:
-        text, opaque = _whole_characters("".join(block.pieces)), block.opaque or None
+        text, opaque = encodable("".join(block.pieces)), block.opaque or None
         found = parse_arguments(block.pieces if text == "".join(block.pieces) else [text])
         if not found or (self.stop in ("length", "incomplete") and not text.strip()):
             return [ToolCall(block.id, block.name, None, text, opaque)]
@@ -412,7 +413,3 @@ def _is_bare_error(body: Json) -> bool:
     return any(
         isinstance(body.get(key), str) and body[key] for key in ("message", "detail", "msg")
     ) and not any(body.get(key) for key in ("choices", "content", "output", "candidates"))
-
-
-def _whole_characters(text: str) -> str:
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
